@@ -15,6 +15,7 @@ from optlti.core.checks import Array
 from optlti.problems import rounding
 from optlti.spectra.base import MAX_SCALE
 from optlti.spectra.matrices.eigen import RESOLUTION, Entries
+from optlti.spectra.matrices.eigen import dense as dense
 
 #: A DataFrame is array-like too.
 MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | LinearOperator
@@ -93,11 +94,6 @@ def require_scale(name: str, values: Array) -> None:
             f"{name} has entries of size {largest:g}, past the limits of {1 / MAX_SCALE:g} and "
             f"{MAX_SCALE:g}. Rescale the problem."
         )
-
-
-def dense(matrix: Entries) -> Array:
-    """Return an array as it is, and a sparse matrix as an array."""
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def symmetric(matrix: Entries, eps: float, complaint: str, of_graph: bool) -> Entries:

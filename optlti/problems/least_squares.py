@@ -13,8 +13,7 @@ from optlti.core.checks import Array
 from optlti.problems import entries
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
-from optlti.problems.matrix import from_matrix
-from optlti.problems.preconditioned import preconditioned
+from optlti.problems.preconditioned import factor, from_hessian
 from optlti.problems.quadratic import plus_diagonal
 from optlti.problems.samples import Samples
 from optlti.spectra.matrices.eigen import Entries, NotDefinite
@@ -71,19 +70,15 @@ def least_squares(
         filled = min(n * n, np.square(np.diff(data.indptr), dtype=float).sum())
         checks.fits("XᵀX", filled, "Give X with fewer features.")
     gram = data.T @ data
-    Q = plus_diagonal((gram + gram.T) / (2 * count), np.full(n, ridge))
+    Q = plus_diagonal((gram + gram.T) / (2 * count), ridge)
     entries.require_scale("XᵀX/N + ridge·I", Q.diagonal())
     if Q.diagonal().min() <= 0:
         raise _singular(f"Column {(names or range(n))[int(Q.diagonal().argmin())]!r} of X is zero")
+    R = factor(preconditioner, Q, names)
     try:
-        if preconditioner is None:
-            problem = from_matrix(Q, False, names)
-        else:
-            problem = preconditioned(Q, preconditioner, names)
+        return from_hessian(Q, R, names, Samples(data, targets, ridge, Q))
     except NotDefinite:
         raise _singular("The columns of X are linearly dependent, to within rounding") from None
-    problem.samples = Samples(data, targets, ridge, Q)
-    return problem
 
 
 def _singular(cause: str) -> NotDefinite:
@@ -102,8 +97,7 @@ def _features(X: Any) -> tuple[Entries, Sequence[Hashable] | None]:
     if names is not None and len(set(names)) < len(names):
         raise ValueError("Some columns of X have the same name; give each its own.")
     if names and all(getattr(kind, "fill_value", None) == 0 for kind in getattr(X, "dtypes", [0])):
-        # pandas' own `to_coo` insists on a newer SciPy than optlti needs.
-        X = sparse.hstack([sparse.csc_array(checks.real_array("X", X[[name]])) for name in names])
+        X = X.sparse.to_coo()
     if sparse.issparse(X) and np.ndim(X) == 2:
         data = entries.sparse_copy("X", X)
     else:

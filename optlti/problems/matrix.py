@@ -10,7 +10,7 @@ from optlti.problems.listed import ListedProblem
 from optlti.spectra.base import Kernel
 from optlti.spectra.listed import Listed
 from optlti.spectra.matrices.choose import choose
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, Gram
 from optlti.spectra.matrices.matrix import Matrix
 from optlti.spectra.modes import Modes
 
@@ -71,9 +71,11 @@ class MatrixProblem(Given):
         return self.spectrum.diagonal(kernel, S())
 
 
-def from_matrix(Q: Entries, is_network: bool, labels: Sequence[Hashable] | None) -> Problem:
+def from_matrix(
+    Q: Entries, is_network: bool, labels: Sequence[Hashable] | None, gram: Gram | None = None
+) -> Problem:
     """Return the problem for a clean symmetric array or CSR matrix."""
-    spectrum = choose(Q, is_network)
+    spectrum = choose(Q, is_network, gram)
     if isinstance(spectrum, Listed):
         return DiagonalProblem(spectrum, labels)
     return MatrixProblem(spectrum, labels)

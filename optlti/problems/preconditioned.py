@@ -13,6 +13,7 @@ from optlti.problems import entries, labels
 from optlti.problems.base import Problem, Similarity
 from optlti.problems.entries import MatrixLike
 from optlti.problems.matrix import Given, from_matrix
+from optlti.problems.samples import Samples
 from optlti.spectra.matrices import eigen
 from optlti.spectra.matrices.eigen import Entries
 from optlti.spectra.modes import Modes
@@ -27,7 +28,7 @@ class Preconditioned(Given):
         self, Q: Entries, R: Entries, whitened: Problem, names: Sequence[Hashable] | None
     ) -> None:
         super().__init__(whitened.spectrum)
-        self.hessian, self._R, self._whitened, self._labels = Q, R, whitened, names
+        self.hessian, self.R, self._whitened, self._labels = Q, R, whitened, names
         self.preconditioner = R @ R.T
 
     def __repr__(self) -> str:
@@ -39,17 +40,13 @@ class Preconditioned(Given):
     def gradient(self, x: Array) -> Array:
         return self.hessian @ x
 
-    def on(self, Q: Entries) -> Problem:
-        """Return the problem with the same P and another Hessian."""
-        return _whitened(Q, self._R, self._labels)
-
     def hessian_root(self) -> Array:
         checks.fits("The root of the Hessian", 4 * self.n**2, "Use a smaller problem.")
         return symmetric_root(np.linalg.cholesky(self.gradient(np.eye(self.n)) / 2)).T
 
     @cached_property
     def similarity(self) -> Similarity:
-        R = self._R
+        R = self.R
         if isinstance(R, np.ndarray):
             return Similarity(
                 self._whitened, R, linalg.solve_triangular(R, np.eye(self.n), lower=True)
@@ -58,23 +55,31 @@ class Preconditioned(Given):
 
     def eigenbasis(self) -> tuple[Modes, Array]:
         modes, vectors = self._whitened.eigenbasis()
-        return modes, self._R @ vectors
+        return modes, self.R @ vectors
 
 
-def preconditioned(Q: Entries, P: MatrixLike | str, names: Sequence[Hashable] | None) -> Problem:
-    """Return the problem for a clean symmetric Q and a preconditioner as its user gave it."""
-    return _whitened(Q, _root(Q, P, names), names)
+def from_hessian(
+    Q: Entries, R: Entries | None, names: Sequence[Hashable] | None, samples: Samples | None = None
+) -> Problem:
+    """Return the problem for a clean symmetric Q, any preconditioner RRᵀ, and any data behind Q."""
+    gram = None if samples is None else lambda W: samples.gram(W if R is None else R @ W)
+    if R is None:
+        problem = from_matrix(Q, False, names, gram)
+    else:
+        whitened = R.T @ Q @ R
+        whitened = (whitened + whitened.T) / 2
+        whitened = whitened if isinstance(whitened, np.ndarray) else sparse.csr_array(whitened)
+        problem = Preconditioned(Q, R, from_matrix(whitened, False, None, gram), names)
+    problem.samples = samples
+    return problem
 
 
-def _whitened(Q: Entries, R: Entries, names: Sequence[Hashable] | None) -> Problem:
-    whitened = R.T @ Q @ R
-    whitened = (whitened + whitened.T) / 2
-    whitened = whitened if isinstance(whitened, np.ndarray) else sparse.csr_array(whitened)
-    return Preconditioned(Q, R, from_matrix(whitened, False, None), names)
-
-
-def _root(Q: Entries, P: MatrixLike | str, names: Sequence[Hashable] | None) -> Entries:
-    """Return a diagonal or lower triangular R with P = RRᵀ."""
+def factor(
+    P: MatrixLike | str | None, Q: Entries, names: Sequence[Hashable] | None
+) -> Entries | None:
+    """Return a diagonal or lower triangular R with P = RRᵀ, for P as its user gave it."""
+    if P is None:
+        return None
     name, n = "preconditioner", Q.shape[0]
     given: Entries
     order: Sequence[Hashable] | None

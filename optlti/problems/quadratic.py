@@ -10,8 +10,8 @@ from optlti.core.checks import Array
 from optlti.problems import entries, rounding
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
-from optlti.problems.matrix import MatrixProblem, from_matrix
-from optlti.problems.preconditioned import Preconditioned, preconditioned
+from optlti.problems.matrix import MatrixProblem
+from optlti.problems.preconditioned import Preconditioned, factor, from_hessian
 from optlti.problems.products import Operator, prepare
 from optlti.spectra.matrices.choose import choose
 from optlti.spectra.matrices.eigen import Entries, NotDefinite
@@ -78,11 +78,8 @@ def with_ridge(
     matrix = entries.symmetric(matrix, eps, complaint, of_graph=False)
     noise = resolution * abs(matrix.diagonal())
     if ridge:
-        matrix = plus_diagonal(matrix, np.full(len(noise), ridge))
-    if preconditioner is None:
-        problem = from_matrix(matrix, False, labels)
-    else:
-        problem = preconditioned(matrix, preconditioner, labels)
+        matrix = plus_diagonal(matrix, ridge)
+    problem = from_hessian(matrix, factor(preconditioner, matrix, labels), labels)
     if problem.m <= noise.max() or (preconditioner is not None and noise.any()):
         # Rounding in an entry scales with its own row and column, so small units are no fault.
         try:
@@ -101,22 +98,23 @@ def with_decay(problem: Problem, decay: float) -> Problem | None:
     for known in (problem, plain.last_decayed):
         if known is not None and known.decayed == (decay, plain):
             return known
+    samples, R = plain.samples, None
     if isinstance(plain, Preconditioned):
-        Q = plus_diagonal(plain.hessian, np.full(plain.n, decay))
-        result = plain.on(Q)
-    elif plain.samples is not None:
-        Q = plus_diagonal(plain.samples.hessian, np.full(plain.n, decay))
-        result = from_matrix(Q, False, None if isinstance(plain.labels, range) else plain.labels)
+        Q, R = plus_diagonal(plain.hessian, decay), plain.R
+    elif samples is not None:
+        Q = plus_diagonal(samples.hessian, decay)
     else:
         return None
-    if plain.samples is not None:
-        result.samples = replace(plain.samples, ridge=plain.samples.ridge + decay, hessian=Q)
+    if samples is not None:
+        samples = replace(samples, ridge=samples.ridge + decay, hessian=Q)
+    result = from_hessian(Q, R, plain.labels, samples)
     result.decayed, plain.last_decayed = (decay, plain), result
     return result
 
 
-def plus_diagonal(matrix: Entries, values: Array) -> Entries:
+def plus_diagonal(matrix: Entries, values: Array | float) -> Entries:
     """Return matrix + diag(values), as an array or in CSR."""
+    values = np.full(matrix.shape[0], values)
     if isinstance(matrix, np.ndarray):
         return matrix + np.diag(values)
     return sparse.csr_array(matrix + sparse.diags_array(values))

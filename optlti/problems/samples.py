@@ -40,6 +40,13 @@ class Samples:
     def __len__(self) -> int:
         return len(self.y)
 
+    def gram(self, W: Array) -> Array:
+        """Return WᵀQW from the data, which hold the digits that forming XᵀX has lost."""
+        total, run = self.ridge * len(self) * (W.T @ W), max(1, _RUN // len(W))
+        for Z in (self.X[k : k + run] @ W for k in range(0, len(self), run)):
+            total += Z.T @ Z
+        return total / len(self)
+
     @cached_property
     def minimizer(self) -> Array:
         """The solution of the normal equations, refined by the residuals of the data."""

@@ -60,11 +60,7 @@ def ritz(alpha: Array, beta: Array, first: int, last: int) -> tuple[Array, Array
 def gauss(alpha: Array, beta: Array) -> tuple[Array, Array]:
     """Return the nodes of Gauss's rule for a probe, and weights that sum to one."""
     scale = abs(alpha).max()
-    bands = alpha / scale, beta[:-1] / scale
-    try:
-        nodes, vectors = linalg.eigh_tridiagonal(*bands, check_finite=False)
-    except np.linalg.LinAlgError:  # the default driver of SciPy 1.15 can fail on clustered nodes
-        nodes, vectors = linalg.eigh_tridiagonal(*bands, lapack_driver="stev")
+    nodes, vectors = linalg.eigh_tridiagonal(alpha / scale, beta[:-1] / scale, check_finite=False)
     return nodes * scale, vectors[0] ** 2
 
 

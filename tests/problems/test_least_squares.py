@@ -1,5 +1,6 @@
 """Problems that are given by their data."""
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,6 +48,28 @@ def test_the_minimizer_keeps_digits_that_the_normal_equations_lose():
     problem = ol.least_squares(np.vander(t, 8), np.vander(t, 8).sum(axis=1))
     assert problem.kappa > 1e9
     np.testing.assert_allclose(problem.minimizer, 1, rtol=1e-10)
+
+
+@pytest.mark.parametrize("store", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("preconditioner", [None, "jacobi"])
+@pytest.mark.parametrize(("units", "decay"), [(1, 0), (1, 1e-13), (1e4, 0)])
+def test_nearly_collinear_features_keep_their_digits(store, preconditioner, units, decay):
+    data = np.vander(np.linspace(0, 1, 30), 9) * np.geomspace(1, units, 9)
+    problem = ol.least_squares(store(data), np.ones(30), preconditioner=preconditioner)
+    lr, scales = 1 / problem.L, (data**2).mean(axis=0) ** (-0.5 * bool(preconditioner))
+    with mpmath.workdps(60):
+        F, R = mpmath.matrix(data.tolist()), mpmath.diag(scales.tolist())
+        H = R * (F.T * F / 30 + decay * mpmath.eye(9)) * R
+        values, V = mpmath.eigsy(H)
+        # The covariance of R⁻¹x, in whose update the gradient's noise is lr·Rw.
+        forcing, rates = V.T * R * R * V * lr**2, [1 - lr * value for value in values]
+        Y = mpmath.matrix(
+            [[forcing[i, j] / (1 - rates[i] * rates[j]) for j in range(9)] for i in range(9)]
+        )
+        expected = np.array((R * V * Y * V.T * R).tolist(), dtype=float).diagonal()
+    method = ol.sgd(problem, lr, weight_decay=decay, noise="gradient")
+    assert problem.kappa > 1e11 and method.problem.m == pytest.approx(float(values[0]), 1e-9, 0)
+    np.testing.assert_allclose(ol.covariance(method, diagonal=True), expected, rtol=1e-9)
 
 
 def test_a_start_is_a_point_and_not_an_offset():

@@ -16,7 +16,7 @@ _SMALL = 400
 _SPARSE = 0.05
 
 
-def choose(Q: eigen.Entries, is_network: bool) -> Listed | Matrix:
+def choose(Q: eigen.Entries, is_network: bool, gram: eigen.Gram | None = None) -> Listed | Matrix:
     """Return the spectrum of a clean symmetric array or CSR matrix."""
     n, diagonal = Q.shape[0], Q.diagonal()
     if diagonal.min() <= 0:
@@ -32,4 +32,4 @@ def choose(Q: eigen.Entries, is_network: bool) -> Listed | Matrix:
             return Factored(Q, is_network, plan)
         if n > MAX_DENSE:
             return Sampled(Q, is_network)
-    return Dense(Q if isinstance(Q, np.ndarray) else Q.toarray(), is_network)
+    return Dense(eigen.dense(Q), is_network, gram)

@@ -1,5 +1,6 @@
 """All eigenvalues of a dense symmetric matrix, as accurately as its entries determine them."""
 
+from collections.abc import Callable
 from typing import NoReturn, Protocol, TypeAlias
 
 import numpy as np
@@ -17,6 +18,9 @@ MAX_KAPPA = 1e24
 
 Entries: TypeAlias = Array | sparse.csr_array
 
+#: The map W ↦ WᵀQW, computed from data of which Q is only the rounded Gram matrix.
+Gram: TypeAlias = Callable[[Array], Array]
+
 
 class Products(Protocol):
     """A square array, sparse matrix or operator."""
@@ -31,48 +35,51 @@ class NotDefinite(ValueError):
     """A matrix is indefinite, or singular to within rounding."""
 
 
-def eigenvalues(Q: Array, is_network: bool) -> Array:
-    """Return the ascending eigenvalues without a network's zero, if they are all positive."""
-    values = np.linalg.eigvalsh(Q)[int(is_network) :]
-    if not is_network and _is_graded(Q, values):
-        root, _ = _cholesky(Q, values)
-        # Each variable's own curvature, over what is left when all the others adjust to it.
-        inflation = (linalg.lapack.dtrtri(root / np.linalg.norm(root, axis=0))[0] ** 2).sum(axis=1)
-        if inflation.sum() * RESOLUTION < 1:
-            return linalg.svdvals(root)[::-1] ** 2
-    if values[0] <= RESOLUTION * values[-1]:
-        refuse(Q, is_network, None if is_network else values[0])
-    return values
+class Decomposition:
+    """The ascending eigenvalues without a network's zero, if they are all positive.
 
-
-def eigenvectors(Q: Array, values: Array, is_network: bool) -> Array:
-    """Return orthonormal eigenvectors as columns, in the order of `eigenvalues`."""
-    if is_network:
-        # Lifting the average above the spectrum keeps it out of the slowest modes.
-        return np.linalg.eigh(Q + 2 * values[-1] / len(Q))[1][:, :-1]
-    if not _is_graded(Q, values):
-        return np.linalg.eigh(Q)[1]
-    root, order = _cholesky(Q, values)
-    return linalg.svd(root, lapack_driver="gesvd")[2][::-1].T[np.argsort(order)]
-
-
-def _is_graded(Q: Array, values: Array) -> bool:
-    """Return whether bad scaling makes Q ill-conditioned, as features in unlike units do.
-
-    The usual solver finds m only to within ε·L. The singular values of the Cholesky factor then
-    keep their relative accuracy, for about three times the work.
+    The usual solver finds m only to within ε·L. Where the variables are in unlike units, or the
+    data behind Q are at hand, more is known, and the singular values of a Cholesky factor keep it.
     """
-    worthwhile = 1e5 if len(Q) <= 1000 else 1e8
-    diagonal = Q.diagonal()
-    return bool(values[0] * worthwhile < values[-1] and diagonal.max() > 1e3 * diagonal.min())
 
+    def __init__(self, Q: Array, is_network: bool, gram: Gram | None = None) -> None:
+        self.values = np.linalg.eigvalsh(Q)[int(is_network) :]
+        self._root: Array | None = None
+        self._is_network, self._grading = is_network, Q.diagonal().max() / Q.diagonal().min()
+        worthwhile = self.values[0] * (1e5 if len(Q) <= 1000 else 1e8) < self.values[-1]
+        if worthwhile and not is_network and (gram or self._grading > 1e3):
+            root, self._order = self._cholesky(Q, gram)
+            self._root, self.values = root, linalg.svdvals(root)[::-1] ** 2
+            # Each variable's own curvature, over what is left when all the others adjust to it.
+            inflation = linalg.lapack.dtrtri(root / np.linalg.norm(root, axis=0))[0] ** 2
+            if inflation.sum() * RESOLUTION < 1:
+                return
+        if self.values[0] <= RESOLUTION * self.values[-1]:
+            refuse(Q, is_network, self.values[0])
 
-def _cholesky(Q: Array, values: Array) -> tuple[Array, Array]:
-    """Return the triangular factor under diagonal pivoting, and the order of its columns."""
-    root, order, rank, _ = linalg.lapack.dpstrf(Q, tol=0)
-    if rank < len(Q):
-        refuse(Q, False, values[0])
-    return np.triu(root), order - 1
+    def _cholesky(self, Q: Array, gram: Gram | None) -> tuple[Array, Array]:
+        """Return the triangular factor under diagonal pivoting, and the column of each variable."""
+        root, pivots, _, failed = linalg.lapack.dpstrf(Q, tol=0)
+        root, order = np.triu(root), np.argsort(pivots)
+        if (
+            gram and not failed
+        ):  # a second pass over the data makes it their QR factor (CholeskyQR2)
+            correction, failed = linalg.lapack.dpotrf(gram(linalg.lapack.dtrtri(root)[0][order]))
+            root = correction @ root
+        if failed:
+            refuse(Q, False, self.values[0])
+        return root, order
+
+    def vectors(self, Q: Array) -> Array:
+        """Return orthonormal eigenvectors as columns, in the order of the values."""
+        if self._is_network:
+            # Lifting the average above the spectrum keeps it out of the slowest modes.
+            return np.linalg.eigh(Q + 2 * self.values[-1] / len(Q))[1][:, :-1]
+        if self._root is None:
+            return np.linalg.eigh(Q)[1]
+        # Divide and conquer is many times faster, but loses ε times the root of the grading.
+        rows = linalg.svd(self._root, lapack_driver="gesvd" if self._grading > 1e8 else "gesdd")[2]
+        return rows[::-1].T[self._order]
 
 
 def refuse(Q: Products, is_network: bool, smallest: float | None = None) -> NoReturn:
@@ -93,6 +100,11 @@ def refuse(Q: Products, is_network: bool, smallest: float | None = None) -> NoRe
         f"Q is not positive definite{found}: it is indefinite, or singular to within rounding. "
         "Add a ridge term, Q + δI, or pass an adjacency matrix to `network`."
     )
+
+
+def dense(matrix: Entries) -> Array:
+    """Return an array as it is, and a sparse matrix as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def annihilates_ones(Q: Products, tolerance: float = 1e-6) -> bool:

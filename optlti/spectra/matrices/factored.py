@@ -29,12 +29,7 @@ class Factored(Matrix):
     _Q: sparse.csr_array
     _rule_bias = slicing.ACCURACY
 
-    def __init__(
-        self,
-        Q: sparse.csr_array,
-        is_network: bool,
-        ordering: Ordering,
-    ) -> None:
+    def __init__(self, Q: sparse.csr_array, is_network: bool, ordering: Ordering) -> None:
         super().__init__(Q, is_network)
         self._matrix = ShiftedMatrix(Q, ordering, is_network)
         try:
@@ -74,8 +69,7 @@ class Factored(Matrix):
         def forms(image: Callable[[Array], Array]) -> Array:
             width, found = max(1, 2**21 // self.n), []
             for start in range(0, B.shape[1], width):
-                columns = B[:, start : start + width]
-                x = self.project(columns if isinstance(columns, np.ndarray) else columns.toarray())
+                x = self.project(eigen.dense(B[:, start : start + width]))
                 found.append((x * image(x)).sum(axis=0))
             return np.concatenate(found)
 

@@ -49,19 +49,12 @@ class Matrix(Spectrum):
     def matrix(self) -> Array:
         """Return Q as a dense array."""
         checks.fits("The dense Hessian", self.n**2, "Multiply by it with `problem.apply`.")
-        return (
-            self._Q.toarray()
-            if isinstance(self._Q, sparse.csr_array)
-            else self.apply(np.eye(self.n))
-        )
+        Q = self._Q
+        return Q.toarray() if isinstance(Q, sparse.csr_array) else Q @ np.eye(self.n)
 
     def sparse_matrix(self) -> sparse.csr_array:
         """Return a copy of Q as a sparse array."""
-        return (
-            self._Q.copy()
-            if isinstance(self._Q, sparse.csr_array)
-            else sparse.csr_array(self.matrix())
-        )
+        return sparse.csr_array(self._Q if sparse.issparse(self._Q) else self.matrix(), copy=True)
 
     def _dense(self) -> Array:
         if self.n > MAX_DENSE:
@@ -72,13 +65,14 @@ class Matrix(Spectrum):
             )
         return self.matrix()
 
-    def _eigenvalues(self) -> Array:
-        return eigen.eigenvalues(self._dense(), self.is_network)
+    @cached_property
+    def _decomposition(self) -> eigen.Decomposition:
+        return eigen.Decomposition(self._dense(), self.is_network)
 
     @cached_property
     def _all(self) -> Modes:
         """Every eigenvalue, with those that differ only by rounding made equal."""
-        values = np.clip(self._eigenvalues(), self.m, self.L)
+        values = np.clip(self._decomposition.values, self.m, self.L)
         values[0], values[-1] = self.m, self.L
         rounding = np.minimum(eigen.RESOLUTION * self.L, 1e-11 * values[1:])
         group = np.append(0, np.cumsum(np.diff(values) > rounding))
@@ -100,7 +94,7 @@ class Matrix(Spectrum):
 
     @cached_property
     def _vectors(self) -> Array:
-        vectors = eigen.eigenvectors(self._dense(), self._all.values, self.is_network)
+        vectors = self._decomposition.vectors(self._dense())
         vectors.flags.writeable = False
         return vectors
 
@@ -119,14 +113,11 @@ class Dense(Matrix):
     _Q: Array
     listable = True
 
-    def __init__(self, Q: Array, is_network: bool) -> None:
+    def __init__(self, Q: Array, is_network: bool, gram: eigen.Gram | None = None) -> None:
         super().__init__(Q, is_network)
-        self._values = eigen.eigenvalues(Q, is_network)
-        L = self._values[-1]
-        self._set_ends(L if self._values[0] > L * (1 - eigen.RESOLUTION) else self._values[0], L)
-
-    def _eigenvalues(self) -> Array:
-        return self._values
+        self._decomposition = eigen.Decomposition(Q, is_network, gram)
+        m, L = self._decomposition.values[[0, -1]]
+        self._set_ends(L if m > L * (1 - eigen.RESOLUTION) else m, L)
 
     def short_list(self, most: int) -> Modes | None:
         return self._distinct if len(self._distinct) <= most else None
