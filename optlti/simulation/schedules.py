@@ -16,17 +16,21 @@ from optlti.core.value import Value
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
 from optlti.problems.quadratic import as_problem
-from optlti.spectra.base import CHUNK
 from optlti.spectra.modes import Modes
 from optlti.systems.methods import ends
 from optlti.systems.minibatch import Batch, Sampling, mean_squares
 
 MAX_STEPS = 20_000_000
 
-#: A constant, the values for k = 0, 1, …, or a function of k.
-#: A parameter as a user gives it.
+#: A constant, the values for k = 0, 1, …, or a function of k: as it is given, and once checked.
 Schedule: TypeAlias = ArrayLike | Callable[[int], float]
-Parameter = float | Array | Callable[[int], float]
+_Checked: TypeAlias = float | Array | Callable[[int], float]
+
+#: So many pairs of modes are followed at a time, to stay in the cache.
+_CHUNK = 4096
+
+#: The most by which the terms of a sum over pairs of modes may cancel.
+_CANCELLATION = 1e5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +56,7 @@ class Scheduled:
     """
 
     problem: Problem
-    parameters: dict[str, Parameter]
+    parameters: dict[str, _Checked]
     noise: str
     name: str
     batch: Batch | None = None
@@ -129,32 +133,41 @@ class Scheduled:
             Its `.energy` is the last variance.
         """
         steps = checks.whole("steps", steps, 1, MAX_STEPS)
-        spectrum, table = self.problem.spectrum, self.table(steps)
+        problem, table = self.problem, self.table(steps)
 
         def total(modes: Modes) -> Array:
-            with np.errstate(over="ignore", invalid="ignore"):
-                curve = self._variances(modes, *table)
-            return np.where(np.isnan(curve), np.inf, curve)
+            return self._by_pairs(modes.values, modes.values.conj(), modes.weights, *table)
 
         error = None
         if self.batch is not None:
             values = self.mean_squares(steps)
-        elif not (self.problem.is_normal and spectrum.is_positive):
-            values = self._as_a_whole(*table)
-        elif spectrum.listable:
-            values = total(spectrum.modes())
+        elif not problem.is_normal:
+            values = self._mixed(table)
+        elif problem.spectrum.listable:
+            values = total(problem.spectrum.modes())
         else:
-            values, error = spectrum.sum_curves(total)
+            values, error = problem.spectrum.sum_curves(total)
         last = Value(values[-1]) if error is None else Value(values[-1], "estimate", error[-1])
         times = np.arange(steps + 1.0)
         return Response(self, times, values[None], ["variance"], "variance", last, error)
 
-    def _as_a_whole(self, alpha: Array, beta: Array, gamma: Array) -> Array:
+    def _mixed(self, table: list[Array]) -> Array:
+        """Go by pairs of modes if the eigenvectors are well-conditioned, and else as a whole."""
+        problem, P = self.problem, self.problem.preconditioner
+        checks.fits("The covariance of the state", 16 * problem.n**2, "Estimate it by `simulate`.")
+        B = problem.project(np.eye(problem.n))
+        B = B if P is None or self.noise != "gradient" else P @ B
+        if problem.similarity is not None:
+            (modes, V), along = problem.eigenbasis(), problem.inverse_eigenbasis() @ B
+            weights = (along @ along.conj().T) * (V.T @ V.conj())
+            if abs(weights).sum() < _CANCELLATION * abs(weights.sum()):
+                (i, j), lam = np.triu_indices(len(modes)), modes.values
+                return self._by_pairs(lam[i], lam[j].conj(), weights[i, j] * (2 - (i == j)), *table)
+        return self._as_a_whole(B, *table)
+
+    def _as_a_whole(self, B: Array, alpha: Array, beta: Array, gamma: Array) -> Array:
         """Follow the covariance of x and v = x − x₋ in the problem's own coordinates."""
         problem, n = self.problem, self.problem.n
-        checks.fits("The covariance of the state", 16 * n * n, "Estimate it with `simulate`.")
-        B, P = problem.project(np.eye(n)), problem.preconditioner
-        B = B if P is None or self.noise != "gradient" else P @ B
         noise, S = np.tile(B @ B.T, (2, 2)), np.zeros((2 * n, 2 * n))
         total = np.r_[0, np.full(len(alpha), np.inf)]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -169,24 +182,34 @@ class Scheduled:
                 total[k + 1] = variance
         return total
 
-    def _variances(self, modes: Modes, alpha: Array, beta: Array, gamma: Array) -> Array:
-        """Follow the covariance of x and v = x − x₋, in which a slow mode does not cancel."""
+    @np.errstate(over="ignore", invalid="ignore")
+    def _by_pairs(
+        self, a: Array, b: Array, weights: Array, alpha: Array, beta: Array, gamma: Array
+    ) -> Array:
+        """Return Σ weight·E[x_a·x_b] over pairs of eigenvalues a and b under one noise.
+
+        The state is x and v = x − x₋, in which a slow mode does not cancel.
+        """
         total = np.zeros(len(alpha) + 1)
         noise = alpha**2 if self.noise == "gradient" else np.ones(len(alpha))
-        for first in range(0, len(modes), CHUNK):
-            chunk = modes[first : first + CHUNK]
-            lam, (xx, xv, vv) = chunk.values, np.zeros((3, len(chunk)))
-            for k in progress(range(len(alpha)), "variance"):
-                pull = alpha[k] * lam
-                keep = beta[k] - pull * gamma[k]
-                with_x = keep * xv - pull * xx
-                vv = keep * (keep * vv - pull * xv) - pull * with_x + noise[k]
-                xx, xv = xx + 2 * with_x + vv, with_x + vv
-                total[k + 1] += chunk.weights @ xx
-        return total
+        starts = range(0, len(a), _CHUNK)
+        with progress(None, "variance", len(starts) * len(alpha)) as bar:
+            for chunk in (slice(start, start + _CHUNK) for start in starts):
+                pair = np.array([a[chunk], b[chunk]])
+                xx, vv, vx = 0 * pair[0], 0 * pair[0], 0 * pair  # vx is v_a·x_b, and v_b·x_a
+                for k in range(len(alpha)):
+                    pull = alpha[k] * pair
+                    keep = beta[k] - pull * gamma[k]
+                    moved = keep * vx - pull * xx
+                    vv = keep[1] * (keep[0] * vv - pull[0] * vx[1]) - pull[1] * moved[0] + noise[k]
+                    vx = moved + vv
+                    xx += moved[0] + vx[1]
+                    total[k + 1] += (weights[chunk] @ xx).real
+                    bar.update()
+        return np.where(np.isfinite(total), total, np.inf)
 
 
-def _tabulated(name: str, value: Parameter, steps: int) -> Array:
+def _tabulated(name: str, value: _Checked, steps: int) -> Array:
     if callable(value):
         return np.array([checks.real(f"{name}({k})", value(k)) for k in range(steps)])
     if isinstance(value, float):
@@ -199,7 +222,7 @@ def _tabulated(name: str, value: Parameter, steps: int) -> Array:
     return value[:steps]
 
 
-def _parameter(name: str, value: Any) -> Parameter:
+def _parameter(name: str, value: Any) -> _Checked:
     if callable(value):
         return value
     if not np.iterable(value):

@@ -123,6 +123,34 @@ def test_a_constant_schedule_is_the_method(name, noise):
     np.testing.assert_allclose(*runs, rtol=1e-10)
 
 
+@pytest.mark.parametrize("noise", ["iterate", "gradient"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: ol.coupling([[1, 2, 0], [-1, 1, 1], [0.5, 0, 2]]),
+        lambda: directed(nx.DiGraph([(0, 1), (1, 2), (2, 3), (3, 0), (1, 3)])),
+        lambda: ol.quadratic(Q / 4, preconditioner=P),
+        lambda: ol.quadratic(Q / 4, preconditioner=[1, 1e-9, 1e-9]),
+    ],
+)
+def test_a_schedule_on_modes_that_mix(build, noise):
+    problem, expected = build(), [0.0]
+    M, I = problem.matrix(), np.eye(problem.n)  # noqa: E741
+    mean = problem.is_network * np.ones_like(I) / problem.n
+    B = problem.preconditioner @ I if noise == "gradient" and problem.has_objective else I
+    S, lift = np.zeros((2 * len(I),) * 2), np.vstack([0 * I, I - mean])
+    for k in range(30):
+        alpha, beta = 0.3 / (1 + k / 9), k / (k + 30)
+        A = lift @ np.hstack([0.2 * alpha * M - beta * I, (1 + beta) * I - 1.2 * alpha * M])
+        A += np.eye(len(S), k=len(I))
+        S = A @ S @ A.T + lift @ B @ B.T @ lift.T * (alpha**2 if noise == "gradient" else 1)
+        expected.append(np.trace(S[len(I) :, len(I) :]))
+    method = ol.scheduled(
+        problem, lambda k: 0.3 / (1 + k / 9), lambda k: k / (k + 30), 0.2, noise=noise
+    )
+    np.testing.assert_allclose(method.variance_response(30).outputs, expected, rtol=1e-11)
+
+
 def test_conjugate_gradient_takes_the_preconditioner_and_the_data():
     X, y = regression(0, 12)
     problem, expected = ol.least_squares(X, y, preconditioner=P), [np.zeros(3)]
