@@ -106,6 +106,7 @@ def nyquist_response(system: LTI) -> Nyquist:
     (m, L), marks = _sizes(loop), marks[marks != 0]
     marks = marks if loop.continuous and len(marks) else np.r_[marks, -1.0]
     nu = frequency.dense_grid(marks, 1000, 25 if len(marks) < 200 else 7)
+    nu = np.r_[nu[0] / 100, nu]  # so that the curve meets its mirror image at G(0)
     response = G(nu)
     # Chords are halved until they are short, both in the plane and on the axes of the plot.
     for _ in range(8):

@@ -6,12 +6,18 @@ from dataclasses import dataclass, replace
 import control as ct
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from optlti.core.checks import Array
 from optlti.plots.canvas import Canvas, tint
-from optlti.plots.scales import LARGEST, SMALLEST, check_range, log_scale, readable_ticks
+from optlti.plots.scales import (
+    LARGEST,
+    SMALLEST,
+    check_range,
+    log_scale,
+    readable_ticks,
+    whole_ticks,
+)
 from optlti.plots.style import Pen
 from optlti.plots.toolbox import pass_on_colours
 
@@ -178,8 +184,8 @@ def draw_in_time(
         first = min(curve.x[curve.x > 0].min(initial=max(spans)) for curve in curves)
         first = max(first, max(curve.x[-1] for curve in curves) * 1e-200, SMALLEST)
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(first)), linscale=0.3)
-    elif all(curve.dots for curve in curves) and ax.get_xscale() == "linear":
-        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    elif all(curve.dots for curve in curves):
+        whole_ticks(ax)
     return canvas.finish(drawn)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import control as ct
 import numpy as np
@@ -10,13 +10,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
-from matplotlib.ticker import SymmetricalLogLocator
 from matplotlib.typing import ColorType
 
 from optlti.core.checks import Array
 from optlti.plots.canvas import Canvas, below, outline, tint
 from optlti.plots.plane import plane
-from optlti.plots.scales import check_range
+from optlti.plots.scales import asinh_scale, check_range
 from optlti.plots.style import Pen
 from optlti.plots.toolbox import pass_on_colours
 
@@ -150,19 +149,11 @@ def draw_nyquist(loops: Sequence[NyquistCurve], canvas: Canvas) -> ct.ControlPlo
         canvas.show("x", -1.6 * far, 1.6 * far)
         canvas.show("y", -1.6 * far, 1.6 * far)
         return canvas.finish(drawn)
-    linear = 10 ** np.floor(np.log10(near))
-    for scale, limit, axis in (
-        (ax.set_xscale, ax.set_xlim, ax.xaxis),
-        (ax.set_yscale, ax.set_ylim, ax.yaxis),
-    ):
-        limit(-10 * far, 10 * far, auto=None)
-        scale("symlog", linthresh=linear)
-        cast(SymmetricalLogLocator, axis.get_major_locator()).set_params(numticks=7)
-    rightmost = max(values.real.max() for values, _ in curves)
-    rightmost = max(
-        [rightmost, *(x.points.real.max(initial=0) for x in sets if x.points is not None)]
-    )
-    canvas.show("x", -10 * far, np.clip(3 * rightmost, linear, 10 * far))
+    reached = [values for values, _ in curves] + [x.points for x in sets if x.points is not None]
+    right = np.clip(3 * np.concatenate(reached).real.max(), near, 10 * far)
+    asinh_scale(ax, "x", near, -10 * far, right)
+    asinh_scale(ax, "y", near, -10 * far, 10 * far)
+    canvas.show("x", -10 * far, right)
     canvas.show("y", -10 * far, 10 * far)
     return canvas.finish(drawn)
 

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import control as ct
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from optlti.core.checks import Array
 from optlti.plots.canvas import Canvas
 from optlti.plots.curves import Curve, draw_curves
-from optlti.plots.scales import LARGEST, log_scale
+from optlti.plots.scales import LARGEST, log_scale, whole_ticks
 
 #: A longer curve is thinned to the extremes of about this many pieces.
 PIECES = 4000
@@ -29,8 +28,7 @@ def draw_run(curve: Curve, prediction: Array | None, canvas: Canvas, ylabel: str
         drawn += ax.plot(thinned.x, predicted, "k--", linewidth=0.9, label="prediction")
     if wide and not canvas.units.toolbox:
         log_scale(ax, "y", "mask")
-    if ax.get_xscale() == "linear":
-        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    whole_ticks(ax)
     return canvas.finish([drawn])
 
 

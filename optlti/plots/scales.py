@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import (
+    FixedLocator,
     LogLocator,
     MaxNLocator,
     NullFormatter,
@@ -56,6 +57,23 @@ def log_scale(ax: Axes, name: Literal["x", "y"], nonpositive: str = "clip") -> N
         set_margin(min(margin, room))
     set_scale("log", nonpositive=nonpositive)
     axis.set_major_locator(_FiniteDecades())
+
+
+def asinh_scale(ax: Axes, name: Literal["x", "y"], width: float, low: float, high: float) -> None:
+    """Make an axis linear within `width` of zero and logarithmic beyond, with no kink between."""
+    getattr(ax, f"set_{name}lim")(low, high, auto=None)  # first, since the data may overflow it
+    getattr(ax, f"set_{name}scale")("asinh", linear_width=width / 2)
+    stride = math.ceil(np.ptp(np.arcsinh(np.array([low, high]) / width)) / math.log(10) / 7)
+    decades = 10.0 ** np.arange(math.log10(width * 10 ** (0.7 * stride)) // 1, 305, stride)
+    axis = getattr(ax, f"{name}axis")
+    axis.set_major_locator(FixedLocator([*-decades[:20], 0, *decades[:20]]))
+    axis.set_minor_locator(NullLocator())
+
+
+def whole_ticks(ax: Axes) -> None:
+    """Keep the ticks of a linear x-axis on whole steps."""
+    if ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
 
 
 def readable_ticks(axis: Axis, low: float, high: float) -> None:

@@ -1,11 +1,11 @@
 """The worst transient over a class of functions, beside that of its quadratics."""
 
 import control as ct
-from matplotlib.ticker import MaxNLocator
 
 from optlti.core.checks import Array
 from optlti.plots.canvas import Canvas, below, tint
 from optlti.plots.curves import Curve, draw_curves
+from optlti.plots.scales import whole_ticks
 
 
 def draw_worst_case(
@@ -23,6 +23,6 @@ def draw_worst_case(
     drawn[0].append(ax.fill_between(bound.x, attained, bound.y, lw=0, **tint(line, 0.2)))
     drawn.append(ax.plot(quadratic.x, quadratic.y, "--", label=quadratic.label, **tint(line)))
     drawn.append([ax.axhline(level[0], linestyle=":", linewidth=1, label=level[1], **tint(line))])
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    whole_ticks(ax)
     canvas.show("y", 0, max(ax.dataLim.y1, level[0]) * 1.08)
     return canvas.finish(drawn, **below(ax))

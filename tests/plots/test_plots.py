@@ -188,3 +188,21 @@ def test_overlaid_pole_maps_share_one_colour_bar():
     assert first.lines[0, 0][0].get_clim() == second.lines[0, 0][0].get_clim() == (1, 100)
     assert len(first.axes[0, 0].child_axes) == 1
     assert_nothing_is_cut_off(first.figure)
+
+
+@pytest.mark.parametrize("kappa", [100, 1e8])
+def test_a_nyquist_curve_has_no_kinks_and_its_ticks_stand_apart(kappa):
+    plot = ol.nyquist_plot(ol.nesterov(ol.interval(1, kappa)))
+    plot.figure.draw_without_rendering()
+    ax, line = plot.axes[0, 0], plot.lines[0, 0][0]
+    chords = np.diff(ax.transData.transform(line.get_xydata()) @ [1, 1j])
+    chords = chords[abs(chords) > 0.01]
+    assert abs(np.angle(chords[1:] / chords[:-1])).max() < 0.1
+    low, high = ax.get_xlim()
+    shown = [text for text in ax.get_xticklabels() if low <= text.get_position()[0] <= high]
+    boxes = [text.get_window_extent() for text in shown]
+    assert len(boxes) > 3 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_a_nyquist_curve_meets_its_mirror_image():
+    assert ol.nyquist_response(ct.tf(4, [1, 3, 3, 1])).response[0] == pytest.approx(4, abs=2e-3)
