@@ -1,20 +1,21 @@
 """The proof that no λ has a higher hump, or a later settling time, than the worst one found.
 
-Between two modes a and b, left·Aᵏ·right lies within M·(λ − a)(b − λ)/2 of the line through them,
-where `curvature` gives M for each octave of k; and it lies under the `envelope` of either. A
-stretch of λ that neither rules out is split. A settling time K holds if no norm from K on
-exceeds the tolerance.
-
-Where a filter sets the figure, it hardly depends on λ, which moves only the other rows. Let the
-norm be B, and √(B² + d²) with those rows scaled by √2. Its square is convex in that of the scale,
-so a move of ε in them raises it by at most ε(d + ε)/B.
+The bounds of `between_modes` rule out a stretch of λ, one octave of k at a time, and a stretch that
+they leave is split. A settling time K holds if no norm from K on exceeds the tolerance.
 """
 
 import math
-from functools import cached_property
 
 import numpy as np
 
+from optlti.analysis import second_order
+from optlti.analysis.between_modes import (
+    Octaves,
+    by_curvature,
+    by_ringing,
+    curvature_reach,
+    envelope_reach,
+)
 from optlti.analysis.rate import slowest_pole
 from optlti.core.checks import Array
 from optlti.numerics.norms import strongest
@@ -29,10 +30,6 @@ from optlti.systems.blocks import Blocks
 from optlti.systems.modal import ModalForm, ModeBlocks
 from optlti.systems.plain import Model
 
-#: A row holds value, time, amplitude, growth and t, and then for each octave the bound on the
-#: norm, its d, M and ‖g‖₁ of `curvature`, and a and s of `envelope`.
-_SINGLE, _BY_OCTAVE = 5, 6
-
 
 class WorstTransient(Objective):
     """The hump of a stable `system`, or with a `tol` its settling time, as a function of λ."""
@@ -42,49 +39,10 @@ class WorstTransient(Objective):
         tol: float | None = None,
     ) -> None:  # fmt: skip
         self._form, self._system, self._sides, self._tol = form, system, (left, right), tol
-        super().__init__(
-            kernel, form.order == 1 or self._never_rises() or self._dominant_angle <= 0
-        )
+        self._angle = second_order.dominant_angle(form, left, right)
+        at_ends = form.order == 1 or self._angle <= 0 or second_order.never_rises(form, left, right)
+        super().__init__(kernel, at_ends)
         self.budget = max(400, 120_000 // form.order)
-
-    def _never_rises(self) -> bool:
-        """Return whether every mode is a second-order x that starts at rest, and loses energy.
-
-        A flow has the energy x² + ẋ²/det A. A method, with p = det(I − A) and its last step d, has
-        x² + (1/p − 1/2)·d², which falls if p + 2|det A| ≤ 2. Both determinants are affine in λ.
-        """
-        left, right = self._sides
-        if self._form.order != 2 or len(left) > 1 or right.shape[1] > 1:
-            return False
-        A = self._form.end_blocks.A
-        if self._form.continuous:
-            return not (left @ A @ right).any()
-        falls = np.linalg.det(np.eye(2) - A) + 2 * abs(np.linalg.det(A)) <= 2
-        return bool(falls.all() and (left @ A @ right == left @ right).all())
-
-    @cached_property
-    def _dominant_angle(self) -> float:
-        """The angle θ of the poles of a second-order end that no mode exceeds while kθ ≤ π/2.
-
-        With u = (z₁ᵏ − z₂ᵏ)/(z₁ − z₂) and s the norm of the symmetric, traceless part of A,
-        ‖Aᵏ‖ = √(det Aᵏ + s²u²) + s|u|. Until its first crest, |u| grows with the rate and with
-        |det A|, and falls with θ; and each of these, and s, is at its worst at an end.
-        """
-        if self._form.order != 2:
-            return math.inf
-        (left, right), ends = self._sides, self._form.end_blocks
-        A, logs, signs = ends.A, ends.poles.logs, np.sign(ends.poles.values.real)
-        angles = abs(logs[:, 0].imag) * (abs(logs[:, 0].imag) > 1e-8 * abs(logs[:, 0].real))
-        best, figures = signs.prod(axis=1) >= 0, [ends.poles.growth, logs.real.sum(axis=1), -angles]
-        if left is right:
-            figures.append(np.hypot(A[:, 0, 0] - A[:, 1, 1], A[:, 0, 1] + A[:, 1, 0]))
-        else:  # the row u_k·left·A·right − det A·u_{k−1}·left·right, if its terms do not cancel
-            first, second = left @ right, left @ A @ right
-            best &= (second[0] == second[1]).all() and not ends.continuous and not angles.min()
-            best &= (first * second * signs[:, 1:, None] <= 0).all(axis=(1, 2))
-        for figure in figures:
-            best &= figure >= figure.max() - 1e-14 * abs(figure.max())
-        return float(angles[best].min(initial=math.inf))
 
     def _set_up(self) -> None:
         """Fix the octaves that all modes share, and the first step that is not affine in λ."""
@@ -122,9 +80,9 @@ class WorstTransient(Objective):
 
     def evaluate(self, modes: Modes, level: float | None) -> Array:
         early = np.zeros((len(modes), 2))
-        if level is None and not self._tol and math.isfinite(self._dominant_angle):
+        if level is None and not self._tol and math.isfinite(self._angle):
             early = self.kernel(modes)
-            if self._crest_decides(early[:, 0].max()):
+            if second_order.after_crest(self._form, *self._sides, self._angle) <= early[:, 0].max():
                 return early
         if level is None:
             self._set_up()
@@ -132,9 +90,9 @@ class WorstTransient(Objective):
                 early = np.array(
                     [_first_peak(A, *self._sides, self._affine) for A in self._form.end_blocks.A]
                 )
-        tables = []
+        tables, width = [], 2 + len(Octaves._fields) * len(self._starts)
         for blocks in self._form.batches(modes):
-            tables.append(np.full((len(blocks), _SINGLE + _BY_OCTAVE * len(self._starts)), np.inf))
+            tables.append(np.full((len(blocks), width), np.inf))
             if blocks.stable.all():
                 tables[-1] = self._rows(blocks, level or early[:, 0].max())
             else:  # the search has strayed into a gap of the spectrum, and ends there
@@ -143,13 +101,6 @@ class WorstTransient(Objective):
         sooner = early[:, :1] * (1 + 4e-16) >= table[:, :1]
         table[:, :2] = np.where(sooner, early, table[:, :2])
         return table
-
-    def _crest_decides(self, peak: float) -> bool:
-        """Return whether every mode has decayed below `peak` once the dominant end has crested."""
-        ends, crest = self._form.end_blocks, math.pi / 2 / self._dominant_angle
-        amplitude = Powers(ends.schur, *self._sides).amplitudes.sum(axis=1).max()
-        crest = crest if ends.continuous else math.floor(crest) + 1
-        return bool(amplitude * math.exp(ends.poles.growth.max() * crest) <= peak)
 
     def _rows(self, blocks: ModeBlocks, level: float) -> Array:
         ticks = self._shortest, not self._tol
@@ -165,18 +116,19 @@ class WorstTransient(Objective):
             values, times, bounds = search.profile(after, level, wanted)
             horizons = after + np.r_[self._starts[1:], np.inf]
             bend, gain = curvature(powers, self._b, self._c, horizons, self._waits)
-        a, s, t = envelope(powers, self._b, self._c, self._growth, after + self._starts)
-        d = np.full(bounds.shape, np.inf)
+        moved = np.full(bounds.shape, np.inf)
         if blocks is self._form.end_blocks and np.ptp(values) > 1e-2 * values.max():
             self._stressed = None  # no filter sets a figure that differs between m and L
         if self._stressed:
             search = Transient(Powers(blocks.state_schur, *self._stressed, *ticks))
             higher = search.profile(after, self._tol or level, wanted)[2]
-            d = np.sqrt(np.maximum(higher - bounds, 0)) * np.sqrt(higher + bounds)
+            moved = np.sqrt(np.maximum(higher - bounds, 0)) * np.sqrt(higher + bounds)
         bounds[~wanted] = -1
         ringing = (blocks.order == 2) & (blocks.poles.values[:, 0].imag != 0)
         amplitude = np.where(ringing, powers.amplitudes.sum(axis=1), np.inf)
-        return np.column_stack([values, times, amplitude, growth, t, bounds, d, bend, gain, a, s])
+        above = envelope(powers, self._b, self._c, self._growth, after + self._starts)
+        known = Octaves(bounds, moved, bend, gain, *above, amplitude[:, None], growth[:, None])
+        return np.column_stack([values, times, known.columns()])
 
     def _late_curvature(self, blocks: Blocks, K: float, tol: float) -> tuple[Array, Array]:
         """Take the bound for A/r, with r above the mode's rate, so that it decays as rᵏ."""
@@ -196,29 +148,26 @@ class WorstTransient(Objective):
         best, (rests, shares) = table[:, 0].max(), modes.shares()
         level, after = (self._tol, best) if self._tol else (best, self._affine)
         level *= 1 + self._form.accuracy
-        pairs = np.array([table[:-1], table[1:]])  # the two ends of each stretch
-        amplitude, growth, t = np.moveaxis(pairs[..., 2:_SINGLE, None], 2, 0)
-        bounds, d, bend, gain, a, s = np.split(pairs[..., _SINGLE:], _BY_OCTAVE, axis=-1)
+        ends = Octaves.of_neighbours(table[:, 2:])
         width = np.where(shares[:-1] < 0.5, np.diff(shares), -np.diff(rests))[:, None]
         with np.errstate(all="ignore"):
-            bow = (bend / np.maximum(1 - width / 2 * gain, 0) ** 3).max(axis=0) * width**2 / 2
-            bow *= np.fmin(1, (d.max(axis=0) + bow / 4) / abs(bounds).min(axis=0))
-            rise = np.maximum(bow - abs(bounds[1] - bounds[0]), 0)
-            highest = bounds.max(axis=0) + np.where(rise == 0, 0, rise / 4 * (rise / bow))
-            # Between two ringing modes of second order, amplitude and rate are largest at an end.
-            ringing = amplitude.max(axis=0) * np.exp(growth.max(axis=0) * (after + self._starts))
-            covered = np.where(a < level, np.fmax((level - a) / (s + t * (level - a)), 0), 0)
-            unsure = ~(np.fmin(highest, ringing) <= level) & ~(covered.sum(axis=0) > width)
-            unsure &= (bounds >= 0).all(axis=0)  # the rest were ruled out on a wider stretch
-            self._edges, self._unsure = odds(modes)[1:-1], unsure
+            covered = envelope_reach(ends, level)
+            self._edges, self._unsure = (
+                odds(modes)[1:-1],
+                ~(
+                    (ends.norm < 0).any(axis=0)
+                    | (by_curvature(ends, width) <= level)
+                    | (by_ringing(ends, after + self._starts) <= level)
+                    | (covered.sum(axis=0) > width)
+                ),
+            )
             # The first step from each end is about what the bounds there can span.
-            bend = bend * np.fmin(1, d / level + np.sqrt(1 - bounds / level))
-            spans = np.fmin(0.6 / gain, np.fmax(np.sqrt(2 * (level - bounds) / bend), width / 40))
-            steps = np.where(unsure, np.fmax(spans, covered), np.inf).min(axis=-1) / width.T
+            reach = np.fmax(curvature_reach(ends, level, width), covered)
+            steps = np.where(self._unsure, reach, np.inf).min(axis=-1) / width.T
             hopeless = self._form.order > 2 and len(modes) > 2
             if hopeless and not (1 / steps.max(axis=0)).sum() < 3 * self.budget:
                 return None
-        return _split(modes, np.flatnonzero(unsure.any(axis=1)), steps)
+        return _split(modes, np.flatnonzero(self._unsure.any(axis=1)), steps)
 
 
 def _first_peak(A: Array, left: Array, right: Array, steps: int) -> tuple[float, int]:

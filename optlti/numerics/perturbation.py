@@ -42,12 +42,14 @@ def curvature(
         return (2 * u[to_u] * g[to_g] * np.sqrt(energies(c, of_right))[to_v]).T, g[to_g].T
 
 
-def envelope(powers: Powers, b: Array, c: Array, growth: float, times: Array) -> tuple[Array, ...]:
+def envelope(
+    powers: Powers, b: Array, c: Array, growth: float, times: Array
+) -> tuple[Array, Array, Array]:
     """Return a, s and t such that from each time on the norm is below a + |δ|·s/(1 − |δ|·t).
 
     This holds for every δ at which no pole grows faster than exp(growth·k). Each pole stays
     within a circle a quarter as wide as its distance to the next, on which the resolvent changes
-    by δ·u·v/(1 − δg). The first two results have the shape (systems, times).
+    by δ·u·v/(1 − δg). Each result has a row for each system.
     """
     poles, n = powers.form.poles.values, powers.logs.shape[-1]
     b, c = powers.form.inverse @ b, c @ powers.form.basis
@@ -61,4 +63,4 @@ def envelope(powers: Powers, b: Array, c: Array, growth: float, times: Array) ->
         reach = poles.real + radii if powers.continuous else np.log(abs(poles) + radii)
         decays = np.exp(np.minimum(reach, growth)[..., None] * times)
         a, s = ((x[:, None] @ decays)[:, 0] for x in (powers.amplitudes, radii * u * v))
-        return a, s, g.max(axis=-1)
+        return a, s, g.max(axis=-1, keepdims=True)
