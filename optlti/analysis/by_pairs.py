@@ -50,10 +50,11 @@ class ByPairs(ByModes):
 
     @cached_property
     def _whole(self) -> ByRealization:
-        def gain(_: Array, nu: Array) -> Array:
-            return self._gains(nu.ravel()).reshape(nu.shape)
+        return ByRealization(self._system, "transfer", self._engine, self._gain)
 
-        return ByRealization(self._system, "transfer", self._engine, gain)
+    def _gain(self, _: Array, nu: Array) -> Array:
+        """The `Blocks.gain` of the whole."""
+        return self._gains(nu.ravel()).reshape(nu.shape)
 
     @cached_property
     def _share(self) -> float | None:
@@ -188,7 +189,7 @@ class ByPairs(ByModes):
             poles = self._every_mode.poles.half_plane()[0].ravel()
             grid = frequency.dense_grid(poles, 60, 5)
             grid = np.r_[grid[0] / frequency.FAR, grid]
-            (peak,), nu = zoom(lambda _, x: self._gains(x.ravel()).reshape(x.shape), grid[None])
+            (peak,), nu = zoom(self._gain, grid[None])
             nu = frequency.with_true_ends(nu, grid)
             found = Maximum(peak, frequency.radians(nu, self.continuous).item(), kind="lower bound")
         there = min(found.detail if self.continuous else math.tan(found.detail / 2), 1e150)

@@ -22,7 +22,7 @@ from optlti.spectra.search import Maximum, best_of
 _X = Polynomial([0, 1])
 
 #: An open interval of factors on the coupling, and the eigenvalue that sets its upper end.
-Factors = tuple[float, float, complex | None]
+FactorRange = tuple[float, float, complex | None]
 
 
 def upper_half(loop: Loop) -> Modes:
@@ -59,11 +59,11 @@ def worst_reciprocal(loop: Loop, margin: Callable[[Exact, float], float]) -> Max
         return best_of(modes, np.column_stack([1 / values, values]))
 
 
-def stable_factors(loop: ExactLoop) -> list[Factors]:
+def stable_factors(loop: ExactLoop) -> list[FactorRange]:
     """Return the intervals of k > 0 on which the loop is stable at kλ for every eigenvalue."""
-    kept: list[Factors] = [(0.0, math.inf, None)]
+    kept: list[FactorRange] = [(0.0, math.inf, None)]
     for lam in progress(upper_half(loop).values.tolist()[::-1], "gain margins"):
-        edges, pieces = sorted(set(map(rounded, _edges(loop, lam)))), list[Factors]()
+        edges, pieces = sorted(set(map(rounded, _edges(loop, lam)))), list[FactorRange]()
         for low, high, setter in kept:
             inside = [k for k in edges if low < k < high]
             pieces += [

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from optlti.analysis.loop_gain import LoopGain, Points
+from optlti.analysis.loop_gain import LoopGain, Sweep
 from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
 
@@ -21,15 +21,15 @@ _BAND = 1e4
 _ROUNDS = 130
 
 #: Of G and its error: a function that vanishes at a crossing, and the error of that.
-Level = Callable[[Points], tuple[Array, Array]]
+Level = Callable[[Sweep], tuple[Array, Array]]
 
 
-def imaginary_part(points: Points) -> tuple[Array, Array]:
+def imaginary_part(points: Sweep) -> tuple[Array, Array]:
     """Vanishes at a phase crossover."""
     return points.values.imag, points.errors
 
 
-def log_gain(points: Points) -> tuple[Array, Array]:
+def log_gain(points: Sweep) -> tuple[Array, Array]:
     """Vanishes at a gain crossover."""
     size = np.maximum(abs(points.values), 1e-300)
     return np.log(size), points.errors / np.maximum(size, 1) + 2 * EPS
@@ -84,7 +84,7 @@ def _zeros(
 class Crossings:
     """Where a level changes sign, and whether it rises (1) or falls (−1) there."""
 
-    points: Points
+    points: Sweep
     #: The relative error of each frequency.
     blur: Array
     directions: Array
@@ -92,10 +92,10 @@ class Crossings:
     first: int
     last: int
     #: The points at which the sign is unknown, although it is known on either side.
-    undecided: Points
+    undecided: Sweep
 
 
-def crossings(gain: LoopGain, level: Level, samples: Points) -> Crossings:
+def crossings(gain: LoopGain, level: Level, samples: Sweep) -> Crossings:
     """Return a crossing between each two ascending samples that differ in sign.
 
     A change of sign through a pole is none. `samples` is refined in place where need be.
@@ -114,7 +114,7 @@ def crossings(gain: LoopGain, level: Level, samples: Points) -> Crossings:
     return Crossings(points, blur, signs[at + 1], first, last, undecided)
 
 
-def _polished(gain: LoopGain, level: Level, low: Points, high: Points) -> tuple[Points, Array]:
+def _polished(gain: LoopGain, level: Level, low: Sweep, high: Sweep) -> tuple[Sweep, Array]:
     """Run the secant method in log ν, and bisect where it leaves the bracket or is slow."""
     count, rising = len(low), level(high)[0] > 0
     older, newer = low[np.arange(count)], high[np.arange(count)]
@@ -136,7 +136,7 @@ def _polished(gain: LoopGain, level: Level, low: Points, high: Points) -> tuple[
             value = q.values + share * change
             error = q.errors + np.nan_to_num(slack * abs(change), nan=np.inf)
             guess = q.nu + q.nu * np.expm1(step)
-            found[going[done]] = Points(guess, value, error)[done]
+            found[going[done]] = Sweep(guess, value, error)[done]
             blur[going[done]] = (slack * abs(run))[done]
         secant = (a[going] < guess) & (guess < b[going]) & (abs(step) < last[going] / 2)
         nu = np.where(secant, guess, np.sqrt(a[going]) * np.sqrt(b[going]))

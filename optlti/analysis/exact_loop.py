@@ -136,13 +136,9 @@ class ExactLoop:
 
 def rounded(value: Exact | float) -> float:
     """Return the nearest float, and refuse a rational that has none but zero or infinity."""
-    if isinstance(value, Exact) and value and not -1074 < _log2(value) < 1023:
+    if isinstance(value, Exact) and value and not -1074 < exact.log2(value) < 1023:
         raise OverflowError(OUT_OF_RANGE)
     return float(value)
-
-
-def _log2(value: Exact) -> int:
-    return int(value.p.bit_length() - value.q.bit_length())
 
 
 def roots_of(polynomial: Polynomial, continuous: bool) -> Poles:

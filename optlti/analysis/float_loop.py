@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from optlti.analysis.crossings import crossings, estimates, imaginary_part, log_gain
-from optlti.analysis.loop_gain import LoopGain, Points
+from optlti.analysis.loop_gain import LoopGain, Sweep
 from optlti.core.checks import Array
 from optlti.numerics.crests import zoom
 from optlti.numerics.exact import Exact
@@ -114,7 +114,7 @@ class FloatLoop:
         w = w[kept]
         return w if len(w) else np.array([-(self.gain.size if self.continuous else 0) or -1.0]) + 0j
 
-    def _grid(self, poles: Poles) -> tuple[Points, Points]:
+    def _grid(self, poles: Poles) -> tuple[Sweep, Sweep]:
         """Return G evenly over the decades of these poles, and also at and far beyond them."""
         w = self.in_half_plane(poles)
         low, high = abs(w).min() / 2.1, abs(w).max() * 2.3
@@ -130,13 +130,13 @@ class FloatLoop:
         return grid, grid.merged(points)
 
     @cached_property
-    def _closed_grid(self) -> tuple[Points, Points]:
+    def _closed_grid(self) -> tuple[Sweep, Sweep]:
         return self._grid(self._placed(1.0)[0])
 
     def _samples(
-        self, grids: tuple[Points, Points], parts: tuple[Array, Array, Array, float], real: bool,
-        score: Callable[[Points], Array],
-    ) -> Points:  # fmt: skip
+        self, grids: tuple[Sweep, Sweep], parts: tuple[Array, Array, Array, float], real: bool,
+        score: Callable[[Sweep], Array],
+    ) -> Sweep:  # fmt: skip
         """Return G at frequencies that separate the zeros of a part of the system `parts`."""
         with np.errstate(all="ignore"):
             scores = np.nan_to_num(score(grids[0]), posinf=0)
@@ -144,17 +144,17 @@ class FloatLoop:
         return grids[1].merged(self.gain.rough(near) if len(near) else grids[0])
 
     @cached_property
-    def _ends(self) -> Points:
+    def _ends(self) -> Sweep:
         """G at ν = 0 and at ν = ∞. What only rounding keeps from ±1, or from a pole, is that."""
         nu = np.array([0, np.inf])
-        ends = Points(nu, np.full(2, complex(self.feedthrough)), np.zeros(2))
+        ends = Sweep(nu, np.full(2, complex(self.feedthrough)), np.zeros(2))
         finite = np.arange(1 if self.continuous else 2)
         ends[finite] = self.gain.refined(nu[finite])
         if not self.continuous and abs(self.gain.poles.values - 1).min() < 1e-10:
             ends.errors[0] = np.inf
         values = ends.values.real
         values = np.where(abs(abs(values) - 1) <= 4 * EPS, np.sign(values), values)
-        return Points(nu, np.where(np.isinf(ends.errors), np.inf, values), ends.errors)
+        return Sweep(nu, np.where(np.isinf(ends.errors), np.inf, values), ends.errors)
 
     def ends(self, lam: Exact) -> tuple[float, float]:
         """Return λG at the lowest and at the highest frequency."""
@@ -168,7 +168,7 @@ class FloatLoop:
         return self._crossovers
 
     def _unit_gains(self) -> list[tuple[float, float, int]]:
-        def score(grid: Points) -> Array:
+        def score(grid: Sweep) -> Array:
             half = 1 / (1 + grid.values) - 0.5
             return abs(half.real) / (1 + abs(half)) ** 2 * np.isfinite(grid.errors)
 
@@ -193,7 +193,7 @@ class FloatLoop:
 
         def heights(_: Array, nu: Array) -> Array:
             G = self.gain.values(nu.ravel()).reshape(nu.shape)
-            return _half_sensitivity(Points(nu, G, np.where(np.isfinite(G), 0, np.inf)))[0]
+            return _half_sensitivity(Sweep(nu, G, np.where(np.isfinite(G), 0, np.inf)))[0]
 
         at, nu = self._ends, self._closed_grid[1].nu
         for _ in range(_ROUNDS):
@@ -210,7 +210,7 @@ class FloatLoop:
         self._note_error(errors[values.argmax()] / peak + (math.inf if len(higher) else 0))
         return Maximum(peak)
 
-    def _above(self, level: float) -> Points:
+    def _above(self, level: float) -> Sweep:
         """Return G where |S − ½| exceeds `level`.
 
         The two are equal on the circle through G = −λ and −1/λ, which 1/(1 + λG) makes a line.
@@ -308,7 +308,7 @@ class FloatLoop:
         return any(low < 1 < high for low, high in self.stable_ranges)
 
 
-def _half_sensitivity(at: Points) -> tuple[Array, Array]:
+def _half_sensitivity(at: Sweep) -> tuple[Array, Array]:
     """Return |S − ½| and its error."""
     with np.errstate(all="ignore"):
         pole, G = np.isinf(at.errors), at.values

@@ -12,9 +12,11 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.numerics import exact
+from optlti.numerics.compensated import two_sum
+from optlti.numerics.pairs import applied
 from optlti.numerics.poles import EPS
 from optlti.numerics.powers import WORKSPACE
-from optlti.numerics.triangular import substituted
+from optlti.numerics.triangular import balanced, substituted
 from optlti.systems.blocks import Blocks
 
 #: Where rounding changes the state by this share, a pole counts as on the boundary.
@@ -22,7 +24,7 @@ _SINGULAR = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class Sweep:
     """G at some frequencies, and its absolute error, which is infinite at a pole."""
 
     nu: Array
@@ -58,7 +60,7 @@ class LoopGain:
         # In the balanced coordinates the basis is unitary.
         scale = np.ldexp(1.0, np.frexp(1.5 * np.hypot.reduce(abs(form.basis[0]), axis=1))[1] - 1)
         self._basis, self._inverse = form.basis[0] / scale[:, None], form.inverse[0] * scale
-        self.A, self.D = block.A[0] * (scale / scale[:, None]), float(block.D[0, 0, 0])
+        self.A, self.D = balanced(block.A[0], scale), float(block.D[0, 0, 0])
         self.B, self.C = block.B[0, :, 0] / scale, block.C[0, 0] * scale
         self.size = float(
             np.sqrt(abs(self.A).sum(axis=0).max()) * np.sqrt(abs(self.A).sum(1).max())
@@ -98,20 +100,20 @@ class LoopGain:
             runs = [left @ substituted(self._T, self._gaps(run), right) for run in self._runs(nu)]
             return np.concatenate(runs) + self.D
 
-    def rough(self, nu: Array) -> Points:
+    def rough(self, nu: Array) -> Sweep:
         """Return the same with the effect that an error of ε‖A‖ in the form can have."""
         return self._by_runs(nu, refined=False)
 
-    def refined(self, nu: Array) -> Points:
+    def refined(self, nu: Array) -> Sweep:
         """Return G for the matrices as stored: an error of the form enters only squared."""
         return self._by_runs(nu, refined=True)
 
-    def _by_runs(self, nu: Array, refined: bool) -> Points:
+    def _by_runs(self, nu: Array, refined: bool) -> Sweep:
         with np.errstate(all="ignore"):
             runs = [(self._refined if refined else self._rough)(run) for run in self._runs(nu)]
         values, errors = map(np.concatenate, zip(*runs, strict=True))
         known = np.isfinite(values) & np.isfinite(errors)
-        return Points(nu.copy(), np.where(known, values, 0), np.where(known, errors, np.inf))
+        return Sweep(nu.copy(), np.where(known, values, 0), np.where(known, errors, np.inf))
 
     def _rough(self, nu: Array) -> tuple[Array, Array]:
         gaps = self._gaps(nu)
@@ -128,7 +130,7 @@ class LoopGain:
         x, y = self._basis @ x, self._inverse.T @ y
         r, seen, lost = self._residual(x, centre, offset)
         step = self._basis @ substituted(self._T, gaps, self._inverse @ r)
-        q = self.C[:, None] + _product(self.A.T, y) - (centre + offset) * y
+        q = self.C[:, None] + applied(self.A.T, y) - (centre + offset) * y
         values = seen + (y * r).sum(axis=0)
         weights = abs(y)
         errors = 4 * (abs(q) * abs(step) + EPS * weights * abs(r)).sum(axis=0)
@@ -160,14 +162,11 @@ class LoopGain:
         total = np.append(self.B, self.D)[:, None] + np.zeros(x.shape[1], dtype=complex)
         rest, lost = np.zeros(total.shape, dtype=complex), np.zeros(total.shape)
         for rows, point, part in pairs:
-            for place, term in ((np.s_[:], _product(rows, part)), (np.s_[:-1], -point * part)):
-                before = total[place]
-                after = before + term
-                taken = after - before
-                rest[place] += (before - (after - taken)) + (term - taken)
-                total[place] = after
+            for place, term in ((np.s_[:], applied(rows, part)), (np.s_[:-1], -point * part)):
+                total[place], error = two_sum(total[place], term)
+                rest[place] += error
         for rows, point, part in small:
-            rest += _product(rows, part)
+            rest += applied(rows, part)
             rest[:-1] -= point * part
             lost += abs(rows) @ abs(part)
             lost[:-1] += abs(point) * abs(part)
@@ -183,7 +182,3 @@ def _slices(values: Array, largest: Array, bits: int) -> tuple[Array, Array, Arr
     rest, pivot = values - first, pivot * math.ldexp(1, -bits)
     second = (rest + pivot) - pivot
     return first, second, rest - second
-
-
-def _product(real: Array, columns: Array) -> Array:
-    return (real @ np.ascontiguousarray(columns).view(float)).view(complex)

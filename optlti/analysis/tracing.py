@@ -57,7 +57,7 @@ def traced(
     `cost`. If the curve is an `estimate`, its last row is the error of the others. The
     times `also` are added in any case.
     """
-    times, curve = coarse.times, _Curve(measure, coarse, poles.continuous, estimate)
+    times, curve = coarse.times, _Tracer(measure, coarse, poles.continuous, estimate)
     if len(times) < 3 or not (poles.continuous or (np.diff(times) > 1).any()):
         curve.add(np.array(also))
         return Trace(curve.times, curve.values)
@@ -114,7 +114,7 @@ def _jitter(count: int) -> Array:
     return np.random.default_rng(0).random(count)
 
 
-class _Curve:
+class _Tracer:
     """The points so far."""
 
     def __init__(self, measure: Measure, coarse: Trace, continuous: bool, estimate: bool) -> None:

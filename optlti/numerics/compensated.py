@@ -40,13 +40,19 @@ def adjoint(matrix: Pair) -> Pair:
     return matrix[0].conj().T, np.conj(matrix[1]).T
 
 
+def two_sum(first: Array, second: Array) -> tuple[Array, Array]:
+    """Return the rounded sum and its rounding error, which is itself a float (Knuth)."""
+    both = first + second
+    share = both - first
+    return both, (first - (both - share)) + (second - share)
+
+
 def total(*terms: Pair) -> Array:
     """Return the rounded sum of terms that nearly cancel."""
     high, low = terms[0]
     for term, rest in terms[1:]:
-        both = high + term
-        share = both - high  # Knuth's sum, whose rounding error is itself a float
-        high, low = both, low + rest + ((high - (both - share)) + (term - share))
+        high, error = two_sum(high, term)
+        low = low + rest + error
     return high + low
 
 

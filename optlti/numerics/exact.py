@@ -67,9 +67,14 @@ def sqrt(value: Exact) -> Exact:
     return Exact(math.isqrt(product << 2 * shift), value.q << shift)
 
 
+def log2(value: Exact) -> int:
+    """Return log₂|value| to within one."""
+    return int(value.p.bit_length() - value.q.bit_length())
+
+
 def short(value: Exact) -> Exact:
     """Round a rational with a long numerator to `BITS` significant bits."""
-    scale = Exact(2) ** (BITS - value.p.bit_length() + value.q.bit_length())
+    scale = Exact(2) ** (BITS - log2(value))
     return (value * scale).round() / scale
 
 
@@ -100,15 +105,21 @@ def inverse(matrix: Array) -> Array:
     return np.array(ExactMatrix(matrix.tolist()).inv().tolist())
 
 
+def echelon(matrix: Array) -> tuple[Array, list[int]]:
+    """Return the rows of the reduced row echelon form that are not zero, and their pivots."""
+    reduced, rank = ExactMatrix(matrix.tolist()).rref()
+    rows = np.array(reduced.tolist()[:rank]).reshape(rank, matrix.shape[1])
+    return rows, [int(np.argmax(row != 0)) for row in rows]
+
+
 def reachable(matrix: Array, order: int) -> tuple[Array, int]:
     """Return [[A, B], [C, D]] on the states that the inputs reach, and how many those are."""
     A, B, basis = matrix[:order, :order], matrix[:order, order:], zeros(0, order)
+    pivots: list[int] = []
     for _ in range(order):
-        reduced, rank = ExactMatrix(np.vstack([B.T, basis @ A.T]).tolist()).rref()
-        if rank == len(basis):
+        count, (basis, pivots) = len(basis), echelon(np.vstack([B.T, basis @ A.T]))
+        if len(basis) == count:
             break
-        basis = np.array(reduced.tolist()[:rank])
-    pivots = [next(k for k, entry in enumerate(row) if entry != 0) for row in basis]
     whole = np.hstack([matrix[:, :order] @ basis.T, matrix[:, order:]])
     return whole[[*pivots, *range(order, len(matrix))]], len(basis)
 

@@ -26,7 +26,7 @@ def refined(
     or if the residuals are too coarse to tell.
     """
     basis, inverse, continuous = form.basis[0], form.inverse[0], form.poles.continuous
-    scale = np.ldexp(1.0, np.frexp(abs(basis).max(axis=1))[1])[:, None]  # undoes the user's units
+    scale = form.units
     A, B, C = (
         (X[0] * factor, X[1] * factor if np.ndim(X[1]) else 0.0)
         for X, factor in ((A, scale.T / scale), (B, 1 / scale), (C, scale.T))

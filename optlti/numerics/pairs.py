@@ -140,7 +140,7 @@ def gains(left: Array | None, h: Array, right: Array) -> Array:
     for run in _runs(np.flatnonzero(np.isnan(found)), right.size * h[0, 0].size):
         X = h[:, run, :, None, :] * right[:, None, None, :, None]
         if left is not None:
-            X = _times(left.conj().T, X)
+            X = applied(left.conj().T, X)
         X = X.swapaxes(0, 1)
         found[run] = spectral_norms(X.reshape(len(X), X.shape[1] * X.shape[2], -1))
     return found
@@ -153,7 +153,7 @@ def _runs(places: Array, each: int) -> Iterator[Array]:
     )
 
 
-def _times(matrix: Array, X: Array) -> Array:
+def applied(matrix: Array, X: Array) -> Array:
     """Multiply along the first axis of X; a real matrix takes its real and imaginary parts."""
     flat = np.ascontiguousarray(X).reshape(len(X), -1)
     if np.iscomplexobj(X) and not np.iscomplexobj(matrix):
@@ -171,11 +171,11 @@ def _by_products(left: Array | None, h: Array, right: Array) -> Array:
 
     def squared(which: Array, x: Array) -> Array:
         own = h.take(which, -1)
-        y = _times(sides[0][0], x.reshape(-1, h.shape[2], len(which)))
+        y = applied(sides[0][0], x.reshape(-1, h.shape[2], len(which)))
         y = np.einsum("spmf,smf->spf", own, y)
         for side, adjoint in sides[1:]:
-            y = _times(side, _times(adjoint, y))
-        return _times(sides[0][1], np.einsum("spmf,spf->smf", own.conj(), y)).reshape(x.shape)
+            y = applied(side, applied(adjoint, y))
+        return applied(sides[0][1], np.einsum("spmf,spf->smf", own.conj(), y)).reshape(x.shape)
 
     squares = largest_eigenvalues(squared, len(sizes), right.shape[1] * h.shape[2])
     return np.sqrt(squares) * sizes * math.prod(units)

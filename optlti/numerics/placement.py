@@ -7,7 +7,7 @@ import scipy.linalg
 
 from optlti.core.checks import Array
 from optlti.numerics.poles import EPS, Poles
-from optlti.numerics.triangular import scaling
+from optlti.numerics.triangular import balanced, scaling
 
 #: The error of a well-conditioned eigenvalue, as a share of the largest entry.
 _ROUNDING = 1e-13
@@ -25,7 +25,7 @@ def placed(A: Array, feedback: Array, continuous: bool, integrates: bool) -> tup
     of A do.
     """
     scale, rest = scaling(A), float(not continuous)
-    A, sizes = (M * (scale / scale[:, None]) for M in (A, feedback))
+    A, sizes = balanced(A, scale), balanced(feedback, scale)
     poles, doubt = Poles.of(np.linalg.eigvals(A), continuous), 0.0
     errors, moved = _ROUNDING * abs(A).max(), A - rest * np.eye(len(A))
     clear = (abs(poles.logs.real) > errors).all()
@@ -49,7 +49,7 @@ def placed(A: Array, feedback: Array, continuous: bool, integrates: bool) -> tup
 
 def _eigenvalues(A: Array) -> tuple[Array, Array]:
     """Return the eigenvalues by ascending size, and how far rounding may have moved each."""
-    A = A * ((scale := scaling(A)) / scale[:, None])
+    A = balanced(A)
     values, left, right = scipy.linalg.eig(A, left=True)
     errors = _ROUNDING * abs(A).max() / np.maximum(abs(np.vecdot(left.T, right.T)), 1e-100)
     return values[order := abs(values).argsort()], errors[order]

@@ -80,9 +80,14 @@ class Triangular:
         np.einsum("...ii->...i", T)[:] = self.poles.values
         return replace(self, T=T, basis=basis, inverse=inverse, error=error)
 
+    @property
+    def units(self) -> Array:
+        """A column of powers of two for one matrix, which undo the units of its states."""
+        return np.ldexp(1.0, np.frexp(abs(self.basis[0]).max(axis=1))[1])[:, None]
+
     def with_error(self, A: Pair) -> Self:
         """Return the form of one matrix with its `error`, from a residual in higher precision."""
-        scale = np.ldexp(1.0, np.frexp(abs(self.basis[0]).max(axis=1))[1])[:, None]
+        scale = self.units
         U, A = self.basis[0] / scale, (A[0] * scale.T / scale, A[1] * scale.T / scale)
         residual = total(product(A, (U, 0.0)), product((-U, 0.0), (self.T[0], 0.0)))
         return replace(self, error=(self.inverse * scale.T) @ residual)
@@ -190,13 +195,19 @@ def scaling(A: Array) -> Array:
     return scale.clip(2.0**-500, 2.0**500)  # so that their ratios are floats
 
 
+def balanced(A: Array, scale: Array | None = None) -> Array:
+    """Return diag(s)⁻¹·A·diag(s), for the `scaling` of A unless another is given."""
+    scale = scaling(A) if scale is None else scale
+    return A * (scale / scale[:, None])
+
+
 def lapack_form(A: Array, continuous: bool, balance: bool = True) -> Triangular:
     """Balance and triangularize a batch of matrices in floats, and in real ones if they are."""
     is_real, parts = not np.iscomplexobj(A), []
     for matrix in A:
         scale = scaling(matrix) if balance else np.ones(len(matrix))
         T, _, *values, unitary, _, failed = (lapack.dgees if is_real else lapack.zgees)(
-            lambda *_: 0, matrix * (scale / scale[:, None]), lwork=128 * len(matrix)
+            lambda *_: 0, balanced(matrix, scale), lwork=128 * len(matrix)
         )
         if failed:
             raise np.linalg.LinAlgError("The Schur form did not converge; rescale the states.")
@@ -255,12 +266,12 @@ def form_round(poles: Poles, entries: Array, floats: Poles, balance: bool = True
     lost = abs(floats.values[:, None] - values).min(axis=1).max()
     crowded = len(A) > 4 and lost > 1e-7 * abs(values).max()  # more than a double pole loses
     if not (stiff or crowded):
-        T, unitary = deflation.in_floats(A * (scale / scale[:, None]), values)
+        T, unitary = deflation.in_floats(balanced(A, scale), values)
         # Near z = ±1, what couples two slow poles may be as small as they are.
         slow = np.flatnonzero(abs(poles.logs) < 1e-5 * (not poles.continuous))
         stiff = (abs(T[np.ix_(slow, slow)][np.triu_indices(len(slow), 1)]) < 1e-5).any()
     if stiff or crowded:
         factors = exact.rationals(scale) if is_real else scale
-        T, unitary = deflation.in_extended_precision(entries * factors / factors[:, None], values)
+        T, unitary = deflation.in_extended_precision(balanced(entries, factors), values)
     basis, inverse = scale[:, None] * unitary, unitary.conj().T / scale
     return Triangular(T[None], basis[None], inverse[None], poles[None], is_real)

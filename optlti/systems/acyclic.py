@@ -18,7 +18,7 @@ from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form
 
 
-class Factors(NamedTuple):
+class SparseForm(NamedTuple):
     """A = basis·T·inverse, with `poles` in the order of T."""
 
     T: sparse.csr_array
@@ -26,10 +26,10 @@ class Factors(NamedTuple):
     inverse: sparse.csr_array
     poles: Poles
 
-    def transposed(self) -> "Factors":
+    def transposed(self) -> "SparseForm":
         """Return those of Aᵀ."""
         T = sparse.csr_array(self.T.T[::-1, ::-1])
-        return Factors(T, self.inverse.T[:, ::-1], self.basis.T[::-1], self.poles[:, ::-1])
+        return SparseForm(T, self.inverse.T[:, ::-1], self.basis.T[::-1], self.poles[:, ::-1])
 
 
 class Acyclic(Blocks):
@@ -39,7 +39,7 @@ class Acyclic(Blocks):
     """
 
     def __init__(
-        self, parts: tuple[Entries, Entries, Entries, Entries], forms: list[Factors]
+        self, parts: tuple[Entries, Entries, Entries, Entries], forms: list[SparseForm]
     ) -> None:
         self._parts, self._forms, self.poles = parts, forms, forms[-1].poles
         A, B, C, D = map(dense, parts)
@@ -101,7 +101,7 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
         C @ closed(signals, signals) @ B,
     )
 
-    def joined(each: Triangular) -> Factors:
+    def joined(each: Triangular) -> SparseForm:
         is_real = not (each.T.imag.any() or each.basis.imag.any())
         diagonal, basis, inverse = (
             sparse.csr_array(
@@ -111,7 +111,7 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
         )
         basis, inverse = basis[place], inverse[:, place]
         T = sparse.csr_array(diagonal + inverse @ links @ basis)
-        return Factors(T, basis[states], inverse[:, states], Poles.join([each.poles])[None])
+        return SparseForm(T, basis[states], inverse[:, states], Poles.join([each.poles])[None])
 
     values, kind = np.unique(M.diagonal()[nodes], return_inverse=True)
     modes = form.blocks(form.modes_at(values))

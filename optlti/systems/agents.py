@@ -119,9 +119,8 @@ def _in_coordinates_of(rounded: Array, matrix: Array, n: int) -> Array:
         for _ in range(n - 1):
             columns.append(S[:n, :n] @ columns[-1])
         reached.append(np.hstack(columns))
-    (theirs, ours), (reduced, rank) = reached, exact.ExactMatrix(reached[1].tolist()).rref()
-    pivots = [next(k for k, x in enumerate(row) if x != 0) for row in reduced.tolist()[:rank]]
-    if rank < n or exact.ExactMatrix(theirs[:, pivots].tolist()).rank() < n:
+    (theirs, ours), pivots = reached, exact.echelon(reached[1])[1]
+    if len(pivots) < n or exact.ExactMatrix(theirs[:, pivots].tolist()).rank() < n:
         return matrix
     change = exact.rationals((theirs[:, pivots] @ exact.inverse(ours[:, pivots])).astype(float))
     moved = np.vstack([change @ matrix[:n], matrix[n:]])

@@ -6,7 +6,7 @@ from slycot import tb01id
 
 from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
-from optlti.numerics.triangular import scaling
+from optlti.numerics.triangular import balanced
 from optlti.systems.blocks import Blocks, unit
 from optlti.systems.stored import CORRECTABLE, MAX_EXACT_ORDER, stored_block
 
@@ -44,12 +44,12 @@ def visible(block: Blocks) -> Blocks:
 
 def _scaled(block: Blocks) -> tuple[Array, Array, Array, float, float]:
     """Return balanced A/speed, B and C of size one, the gain that they lack, and the speed."""
-    A, scale = block.A[0], scaling(block.A[0])
-    speed = 2.0 ** np.frexp(abs(A * (scale / scale[:, None])).max())[1] if block.continuous else 1.0
+    A = block.A[0]
+    speed = 2.0 ** np.frexp(abs(balanced(A)).max())[1] if block.continuous else 1.0
     (B, drive), (C, view) = unit(block.B[0]), unit(block.C[0])
     scale = tb01id(block.order, B.shape[1], len(C), 0.0, abs(A) / speed, abs(B), abs(C))[-1]
     scale = 2.0 ** np.round(np.log2(scale))
-    A = A / speed * (scale / scale[:, None])
+    A = balanced(A / speed, scale)
     (B, more_drive), (C, more_view) = unit(B / scale[:, None]), unit(C * scale)
     return A, B, C, float(drive / speed * more_drive * view * more_view), speed
 

@@ -13,7 +13,7 @@ from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.algorithms.level_sets import GainLevels
 from optlti.algorithms.low_order import LowOrder
 from optlti.core.checks import Array
-from optlti.numerics import frequency
+from optlti.numerics import exact, frequency
 from optlti.numerics.crests import Function
 from optlti.numerics.exact import Exact, Polynomial, rational
 from optlti.numerics.poles import Poles, exact_poles
@@ -243,7 +243,7 @@ class ModeBlocks(Blocks):
         for index, S in enumerate(matrices):
             lam = self.modes.exact(index)
             a, b = ([part(lam) for part in parts] for parts in (loop.routh, numerator))
-            speed = Exact(2) ** round(_log2(a[n] / a[0]) / n)
+            speed = Exact(2) ** round(exact.log2(a[n] / a[0]) / n)
             a, b = ([c / (a[0] * speed**k) for k, c in enumerate(row)] for row in (a, b))
             gain = max(map(abs, b)) or Exact(1)
             S[0, :n] = [-float(c) for c in a[1:]]
@@ -284,7 +284,3 @@ class LowOrderBlocks(ModeBlocks):
     def _suits(self, conditioned: Blocks, feedthrough: bool) -> Array:
         """LAPACK solves a 2×2 companion form entry by entry, so it keeps even a tiny damping."""
         return abs(np.log10(-conditioned.A[:, 0, 0])) < (6 if feedthrough else 12)
-
-
-def _log2(value: Exact) -> int:
-    return int(value.p.bit_length() - value.q.bit_length())

@@ -17,7 +17,7 @@ from optlti.numerics import lyapunov
 from optlti.numerics.compensated import pair
 from optlti.numerics.poles import EPS, TRUSTED, Poles
 from optlti.numerics.structure import triangular_order
-from optlti.numerics.triangular import Triangular, scaling
+from optlti.numerics.triangular import Triangular, balanced
 from optlti.systems.blocks import Blocks
 from optlti.systems.plain import Model, stored_matrix
 
@@ -80,8 +80,7 @@ class Stored(Blocks):
 
     @cached_property
     def _balanced(self) -> Array:
-        scale = scaling(self.A[0])
-        return self.A[0] * (scale / scale[:, None])
+        return balanced(self.A[0])
 
     @property
     def stable(self) -> Array:
