@@ -23,13 +23,10 @@ def from_poles(poles: Array, continuous: bool) -> Array:
     if poles.shape[1] > ORDER:
         slowness = poles.real if continuous else abs(poles)
         order = np.argsort(-slowness, axis=1, kind="stable")[:, :_KEPT]
-        poles, last = (
-            np.take_along_axis(poles, order, 1),
-            np.take_along_axis(slowness, order, 1)[:, -1],
-        )
+        poles, slowness = (np.take_along_axis(x, order, 1) for x in (poles, slowness))
         # Where the cut parts a pair, a real pole that is as slow takes the place of its half.
         is_parted = poles[:, -1] != poles[:, -2].conj()
-        poles[:, -1] = np.where(is_parted, last, poles[:, -1])
+        poles[:, -1] = np.where(is_parted, slowness[:, -1], poles[:, -1])
     rows = np.zeros((len(poles), poles.shape[1] + 1), dtype=complex)
     rows[:, 0] = 1
     for pole in poles.T[:, :, None]:
@@ -41,9 +38,8 @@ def from_poles(poles: Array, continuous: bool) -> Array:
 def roots(rows: Array) -> Array:
     """Return the roots of each row; one that is at infinity comes out as merely huge."""
     n = rows.shape[1] - 1
-    lead = np.where(
-        rows[:, -1:] == 0, 1e-30 * abs(rows).max(axis=1)[:, None] + 1e-300, rows[:, -1:]
-    )
+    tiny = 1e-30 * abs(rows).max(axis=1, keepdims=True) + 1e-300
+    lead = np.where(rows[:, -1:] == 0, tiny, rows[:, -1:])
     companion = np.zeros((len(rows), n, n), dtype=rows.dtype)
     companion[:, :1] = (-rows[:, -2::-1] / lead)[:, None]
     companion[:, range(1, n), range(n - 1)] = 1
@@ -52,17 +48,22 @@ def roots(rows: Array) -> Array:
 
 def growths(rows: Array, continuous: bool) -> Array:
     """Return the logarithm of the rate of each pole."""
-    w = roots(rows)
+    return _growths(roots(rows), continuous)
+
+
+def _growths(w: Array, continuous: bool) -> Array:
     if continuous:
         return w.real
     return np.log1p(np.maximum(4 * w.real / np.maximum(abs(1 - w) ** 2, 1e-300), 1e-16 - 1)) / 2
 
 
 def conditions(rows: Array, growth: float, continuous: bool) -> tuple[Array, Array]:
-    """Return numbers that are positive where real rows have a log rate below `growth`.
+    """Return numbers that are positive where the rows have a log rate below `growth`.
 
     Beside them come the sizes that they would have if nothing cancelled.
     """
+    if np.iscomplexobj(rows):
+        return _on_complex_poles(roots(rows), growth, continuous)
     n = rows.shape[1] - 1
     shift = _shift(n, -growth if continuous else math.tanh(-growth / 2), continuous)
     moved, sizes = rows @ shift, abs(rows) @ abs(shift)
@@ -74,6 +75,29 @@ def conditions(rows: Array, growth: float, continuous: bool) -> tuple[Array, Arr
             values.append(np.linalg.det(matrices[:, :k, :k])[:, None])
             scales.append(sizes[:, 1 : k + 1].prod(axis=1)[:, None] / math.factorial(k - 1))
     return np.hstack(values).ravel(), np.hstack(scales).ravel() + 1e-300
+
+
+def _on_complex_poles(w: Array, growth: float, continuous: bool) -> tuple[Array, Array]:
+    """Limit the three slowest poles of each row; the first two as a pair, where they are close.
+
+    The pair's logarithms are s ± √δ, in which s and δ are smooth even where the poles meet. With
+    u = growth − Re s, both are within the limit if u ≥ 0 and |Im δ| ≤ 2u·√(u² − Re δ).
+    """
+    logs = w if continuous else _growths(w, False) + 1j * np.angle((1 + w) * (1 - w).conj())
+    logs = np.take_along_axis(logs, np.argsort(-logs.real)[:, :3], 1)
+    size = abs(growth or logs.real.max()) or 1
+    each = (growth - logs.real.T) / size
+    if len(each) > 1:
+        half, u = (logs[:, 0] - logs[:, 1]) / 2, each[:2].mean(axis=0)
+        if not continuous:
+            half -= 1j * np.pi * np.round(half.imag / np.pi)
+        delta = (half / size) ** 2
+        square = u * abs(u) - delta.real
+        width = 2 * u * np.sqrt(np.maximum(square, 0))
+        # A search keeps a margin in each condition, and here that costs its square root.
+        paired = [u, *100 * np.array([square, width - delta.imag, width + delta.imag])]
+        each = np.vstack([np.where(abs(delta) < 1, paired, [*each[:2], u, u]), each[2:]])
+    return each.ravel(), np.ones(each.size)
 
 
 @lru_cache(8)

@@ -74,21 +74,12 @@ class Surrogate:
                 found = tails / math.log(peaks.SETTLED) - 1
             return found, np.ones(len(found))
         level -= self._offsets[name]
-        parts, growths = [], list[float]()
-        for rows in self._polynomials(point):
-            if np.isrealobj(rows):
-                parts.append(stability.conditions(rows, level, self.continuous))
-            else:  # without conjugates, poles seldom meet
-                growths += (
-                    np.sort(stability.growths(rows, self.continuous))[:, -3:].ravel().tolist()
-                )
+        parts = [stability.conditions(x, level, self.continuous) for x in self._polynomials(point)]
         if name in self._real:
-            growths.append(self.pieces(point, name)[-1] - self._offsets[name])
+            growth = self.pieces(point, name)[-1:] - self._offsets[name]
+            parts.append((level - growth, np.array([unit(name, level or growth[0])])))
         elif (moments := _moments(point.model)) is not None:
             parts.append((np.array([moments.headroom(level)]), np.ones(1)))
-        if growths:
-            size = unit(name, level or max(growths))
-            parts.append((level - np.array(growths), np.full(len(growths), size)))
         values, sizes = map(np.concatenate, zip(*parts, strict=True))
         return values, sizes
 
