@@ -22,9 +22,8 @@ _SNAP = 1e-7
 @cache
 def cover(dimension: int) -> Array:
     """Return points that spread evenly over the unit cube, and a few that near its faces."""
-    cube = qmc.Halton(dimension, scramble=False).random(1 + 8 * dimension * min(1 + dimension, 5))[
-        1:
-    ]
+    count = 8 * dimension * min(1 + dimension, 5)
+    cube = qmc.Halton(dimension, scramble=False).random(1 + count)[1:]
     outer = cube[: 4 * dimension] + 0.07
     return np.vstack([cube, 1 / (1 + np.exp(9 - 16 * outer))])
 
@@ -33,10 +32,8 @@ class Box(Family):
     """Any factory, with a range for each parameter."""
 
     def __init__(self, factory: Factory, ranges: Mapping[str, Range]) -> None:
-        self.factory, self._pinned = (
-            factory,
-            {k: r.low for k, r in ranges.items() if r.low == r.high},
-        )
+        self.factory = factory
+        self._pinned = {k: r.low for k, r in ranges.items() if r.low == r.high}
         self._ranges = {k: r for k, r in ranges.items() if r.low < r.high} or dict(ranges)
         free = self._ranges.values()
         ends = np.array([[r.coordinate(r.low), r.coordinate(r.high)] for r in free])

@@ -8,11 +8,10 @@ then Nelder and Mead's simplex on the objective plus a penalty for each limit.
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
-from scipy.optimize import minimize
 
 from optlti.algorithms import tunings
 from optlti.analysis.hump import hump
@@ -22,6 +21,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import Bar, progress
 from optlti.core.value import Value
 from optlti.design.box import Box
+from optlti.design.descent import simplex_search
 from optlti.design.figures import Goal, Measure, logarithm
 from optlti.design.search import Search
 from optlti.numerics.exact import rational
@@ -65,13 +65,10 @@ def _measure(name: str, model: Model) -> Value:
     return unknown
 
 
-@dataclass(frozen=True)
 class CertifiedSearch(Search):
     """A family whose members are judged by `certify`: its rate, its variance and its hump."""
 
-    swapped: Mapping[str, Measure] = field(
-        default_factory=lambda: {name: partial(_measure, name) for name in _FIGURES}
-    )
+    measures: ClassVar[Mapping[str, Measure]] = {name: partial(_measure, name) for name in _FIGURES}
 
     def best(self, goal: Goal) -> Model | None:
         if other := [name for name in (goal.objective, *goal.limits) if name not in _FIGURES]:
@@ -141,14 +138,11 @@ class _Costs:
 
     def descend(self, x: Array, weight: float, sides: Array) -> Array:
         """Return the end of a run from a simplex with these sides."""
-        self._weight, self._least, (low, high) = weight, math.inf, self._box.bounds.T
+        self._weight, self._least, bounds = weight, math.inf, self._box.bounds
         if not (sides > 0).all():
             return x
-        sides = np.where(x + sides > high, -sides, sides)
-        simplex = np.vstack([x, x + np.diag(sides)]).clip(low, high)
-        options = {"initial_simplex": simplex, "xatol": 1e-2 * abs(sides).min(), "fatol": 1e-4}
-        options["maxfev"] = 50 * len(x)
-        return minimize(self, x, method="Nelder-Mead", bounds=self._box.bounds, options=options).x
+        inward = np.where(x + sides > bounds[:, 1], -sides, sides)
+        return simplex_search(self, x, inward, 1e-2 * sides.min(), 1e-4, bounds)
 
     def __call__(self, x: Array) -> float:
         """Return the cost of a point, or less if even that is hopeless."""

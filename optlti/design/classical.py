@@ -126,9 +126,7 @@ class Classical(Family):
     def _clipped(self, x: Array) -> Array | None:
         """Return `x` with the nearest step that meets the rate limit, if there is one."""
         allowed = self._steps_allowed(x)
-        return (
-            None if allowed is None else np.array([min(max(x[0], allowed[0]), allowed[1]), *x[1:]])
-        )
+        return None if allowed is None else np.r_[min(max(x[0], allowed[0]), allowed[1]), x[1:]]
 
     def project(self, x: Array, inside: Array) -> Array:
         if (found := self._clipped(x)) is not None:

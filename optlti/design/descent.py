@@ -1,6 +1,7 @@
 """The local search: sequential quadratic programming on the smooth pieces of the figures."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
@@ -28,9 +29,8 @@ class Descent:
     ) -> None:
         self._land, self._objective, self._levels, self._enough = land, objective, levels, enough
         self._low, self._high = land.family.bounds.T
-        self._scale = (
-            np.ones(len(self._low)) if land.family.is_scaled else (self._high - self._low) / 50
-        )
+        width = self._high - self._low
+        self._scale = np.ones(len(width)) if land.family.is_scaled else width / 50
         self._targets = [
             (name, level)
             for name, level in levels.items()
@@ -54,6 +54,7 @@ class Descent:
             tolerance = max(tolerance, 1e-6)  # only whole steps count
         is_coarse, runs = tolerance > FINE, 1 if self._land.family.is_quick else _RUNS
         stall = 1e-3 if is_coarse else 1e-4 if "settling" in self._levels else 1e-8
+        shortest = 0.1 if is_coarse else 1e-3
         for _ in range(runs if (self._high > self._low).all() else 0):
             if rank[0] or not max(self._enough, -1e299) <= rank[1] < math.inf:
                 break
@@ -64,9 +65,7 @@ class Descent:
                 break
             if gain > 1e-8 and (abs(x - start) > 0.99 * reach * self._scale).any():
                 reach *= 4
-            elif gain <= stall and (reach := min(reach, _REACH) / 20) < (
-                0.1 if is_coarse else 1e-3
-            ):
+            elif gain <= stall and (reach := min(reach, _REACH) / 20) < shortest:
                 break
         return rank, x
 
@@ -114,10 +113,8 @@ class Descent:
             for i, step in enumerate(np.maximum(_STEP * self._scale, 4 * np.spacing(abs(x)))):
                 for moved in (x[i] + step, x[i] - step):
                     near = np.where(np.arange(len(x)) == i, moved, x)
-                    if (
-                        self._low[i] <= moved <= self._high[i]
-                        and (there := slack(near, y)) is not None
-                    ):
+                    is_inside = self._low[i] <= moved <= self._high[i]
+                    if is_inside and (there := slack(near, y)) is not None:
                         columns[i] = (there - here) / (moved - x[i])
                         break
             return columns.T
@@ -152,21 +149,20 @@ class Descent:
 
         up, ends = np.eye(len(low))[-1], np.r_[low, -high]
         sides = np.vstack([np.eye(len(low)), -np.eye(len(low))])
+        limits = [
+            {"type": "ineq", "fun": constraints, "jac": jacobian},
+            # As `bounds`, SciPy would warn whenever its own rounding oversteps them.
+            {"type": "ineq", "fun": lambda u: sides @ u - ends, "jac": lambda u: sides},
+        ]
+        options = {"ftol": tolerance, "maxiter": _ITERATIONS // (3 if tolerance > FINE else 1)}
         try:
             result = minimize(
-                lambda u: u[-1],
+                up.dot,
                 0 * up,
-                jac=lambda u: up,
+                jac=lambda _: up,
                 method="SLSQP",
-                constraints=[
-                    {"type": "ineq", "fun": constraints, "jac": jacobian},
-                    # As `bounds`, SciPy 1.15 would warn whenever its own rounding oversteps them.
-                    {"type": "ineq", "fun": lambda u: sides @ u - ends, "jac": lambda u: sides},
-                ],
-                options={
-                    "ftol": tolerance,
-                    "maxiter": _ITERATIONS // (3 if tolerance > FINE else 1),
-                },
+                constraints=limits,
+                options=options,
             )
         except StopIteration:
             return trail, False
@@ -185,17 +181,27 @@ class Descent:
 
         def cost(u: Array) -> float:
             broken, value = self.rank(place(u))
-            return (
-                1e3 * broken + math.atan(value)
-                if broken
-                else -self.gain(start, (0, min(value, 1e300)))
-            )
+            if broken:
+                return 1e3 * broken + math.atan(value)
+            return -self.gain(start, (0, min(value, 1e300)))
 
         sides = np.where(x + 0.1 * self._scale > self._high, -0.1, 0.1)
-        options = {"xatol": 1e-6, "fatol": 1e-8, "maxfev": 50 * len(x)}
-        simplex = {"initial_simplex": np.vstack([0 * x, np.diag(sides)])}
-        found = place(minimize(cost, 0 * x, method="Nelder-Mead", options=options | simplex).x)
+        found = place(simplex_search(cost, 0 * x, sides, 1e-6, 1e-8))
         return (rank, found) if (rank := self.rank(found)) < start else (start, x)
+
+
+def simplex_search(
+    cost: Callable[[Array], float],
+    x: Array,
+    sides: Array,
+    xatol: float,
+    fatol: float,
+    bounds: Array | None = None,
+) -> Array:
+    """Return where Nelder and Mead's search ends, from a simplex with these sides at x."""
+    simplex = np.vstack([x, x + np.diag(sides)])
+    options = {"initial_simplex": simplex, "xatol": xatol, "fatol": fatol, "maxfev": 50 * len(x)}
+    return minimize(cost, x, method="Nelder-Mead", bounds=bounds, options=options).x
 
 
 def _past(y: float) -> float:

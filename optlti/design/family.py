@@ -36,7 +36,9 @@ class Factory:
                 "Give the method itself, as in tune(ol.heavy_ball, problem), not a system. Its "
                 "noise, output or delay go in transform=, as in lambda sys: sys.with_delay(1)."
             )
-        if isinstance(self.transform, LTI) or not callable(self.transform or callable):
+        if isinstance(self.transform, LTI) or not (
+            self.transform is None or callable(self.transform)
+        ):
             raise TypeError("transform must be a function, as in lambda sys: sys.with_delay(1).")
         if self.distinct and self.batch_size is None:
             raise ValueError("distinct=True is about the samples of a batch; give batch_size too.")

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from operator import attrgetter
 
 from optlti.analysis.hinf import hinf_norm
 from optlti.analysis.hump import hump
@@ -36,7 +35,7 @@ def _margin(kind: str, model: Model) -> Value:
         )
     if "margins" not in model.results:
         model.results["margins"] = margins(model)
-    return attrgetter(kind)(model.results["margins"])
+    return getattr(model.results["margins"], kind)
 
 
 #: The figures whose limits are lower ones.
@@ -44,7 +43,7 @@ MARGINS: dict[str, Measure] = {
     f"{kind}_margin": partial(_margin, kind) for kind in ("gain", "phase", "delay")
 }
 
-#: Every figure, in the order in which limits are met. A search can be given another such table.
+#: Every figure, in the order in which limits are met.
 MEASURES = QUANTITIES | MARGINS
 
 
@@ -52,16 +51,13 @@ def logarithm(name: str, value: float) -> float:
     """Return a figure on the scale that is minimized: its logarithm, negated for a margin."""
     if isinstance(value, Rate):
         return max(value.growth, -1e300)
-    return -math.log(min(max(value, 1e-300), 1e30)) if name in MARGINS else _log(value)
+    value = max(value, 1e-300)
+    return -math.log(min(value, 1e30)) if name in MARGINS else math.log(value)
 
 
 def gap_of(model: Model, measures: Mapping[str, Measure]) -> float:
     """Return 1 − ρ, to full relative precision."""
     return -math.expm1(logarithm("rate", measures["rate"](model)))
-
-
-def _log(value: float) -> float:
-    return math.log(max(value, 1e-300))
 
 
 def unit(name: str, level: float) -> float:
@@ -77,7 +73,7 @@ class Goal:
     limits: Mapping[str, float]
     must_be_stable: bool = True
 
-    def is_met(self, model: Model, measures: Mapping[str, Measure]) -> bool:
+    def is_met(self, model: Model, measures: Mapping[str, Measure] = MEASURES) -> bool:
         """Return whether a model is stable and within the limits, on its real problem."""
         return (not self.must_be_stable or logarithm("rate", measures["rate"](model)) < 0) and all(
             within(name, measures[name](model), limit) for name, limit in self.limits.items()

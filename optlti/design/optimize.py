@@ -1,6 +1,5 @@
 """The one search: a scan, descents from its best points, and a check on the real problem."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +8,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.descent import FINE, Descent
 from optlti.design.family import Family, Rank
-from optlti.design.figures import Goal, Measure, logarithm, unit
+from optlti.design.figures import MEASURES, Goal, logarithm, unit
 from optlti.design.landscape import REFUSED, Landscape, Levels
 from optlti.design.surrogate import Surrogate
 from optlti.systems.plain import Model
@@ -21,23 +20,23 @@ _ROUNDS = 16
 _COARSE = 1e-4
 
 
-def best(family: Family, goal: Goal, measures: Mapping[str, Measure]) -> Model | None:
+def best(family: Family, goal: Goal) -> Model | None:
     """Return the best member that meets the limits, or None if none was found."""
-    found = [model for model in family.named() if goal.is_met(model, measures)]
+    found = [model for model in family.named() if goal.is_met(model)]
     is_known = found and goal.objective == "rate" and family.keeps_rate
     if not is_known and (regions := family.scan()):
         with progress(None, "tuning") as shown, np.errstate(all="ignore"):
-            land = Landscape(family, _surrogate(family, np.vstack(regions), measures), shown)
+            land = Landscape(family, _surrogate(family, np.vstack(regions)), shown)
             for x in _proposals(land, regions, goal):
-                found += [model for model in family.results(x) if goal.is_met(model, measures)]
+                found += [model for model in family.results(x) if goal.is_met(model)]
     if len(found) < 2:
         return found[0] if found else None
-    scores = [logarithm(goal.objective, measures[goal.objective](model)) for model in found]
+    scores = [logarithm(goal.objective, MEASURES[goal.objective](model)) for model in found]
     tie = min(scores) + FINE * unit(goal.objective, min(scores))
     return next(model for model, score in zip(found, scores, strict=True) if score <= tie)
 
 
-def _surrogate(family: Family, points: Array, measures: Mapping[str, Measure]) -> Surrogate:
+def _surrogate(family: Family, points: Array) -> Surrogate:
     """Model it on the first member that can be built; if none can, the last refusal stands."""
     for x in points[:-1]:
         with suppress(ValueError):
@@ -45,8 +44,7 @@ def _surrogate(family: Family, points: Array, measures: Mapping[str, Measure]) -
             break
     else:
         first = family.build(points[-1])
-    problem = family.factory.problem
-    return Surrogate(first, getattr(first, "problem", None) is problem, measures)
+    return Surrogate(first, getattr(first, "problem", None) is family.factory.problem)
 
 
 def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]:
@@ -109,11 +107,8 @@ def _settled(
             kept = {key: levels[key] for key in names[:index]}
             descent = Descent(land, name, kept, levels[name])
             rank, x = descent(x, max(tolerance / 100, FINE))
-            if (
-                rank[1] > levels[name]
-                and rank != REFUSED
-                and land.surrogate.is_rough(land.at(x), name)
-            ):
+            is_short = rank[1] > levels[name] and rank != REFUSED
+            if is_short and land.surrogate.is_rough(land.at(x), name):
                 x = descent.polished(x)[1]
     return Descent(land, objective, levels)(x, tolerance)
 

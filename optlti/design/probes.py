@@ -60,11 +60,12 @@ class Probes:
         """Follow one more eigenvalue; return whether it is new."""
         if eigenvalue is None or np.isclose(self.few.values, eigenvalue, 1e-12, 0).any():
             return False
-        new = near = self._form.modes_at(np.array([eigenvalue]))
+        near = np.array([eigenvalue])
+        self.few = self._form.modes_at(np.r_[self.few.values, near])
         if not self._spectrum.listable:  # the worst case will move a little
-            around = eigenvalue.real * (1 + np.array([-1e-2, -1e-3, 0, 1e-3, 1e-2]))
-            near = self._form.modes_at(around.clip(self._spectrum.m, self._spectrum.L))
-        self.many, self.few = _extended(self.many, near), _extended(self.few, new)
+            near = eigenvalue.real * (1 + np.array([-1e-2, -1e-3, 0, 1e-3, 1e-2]))
+            near = near.clip(self._spectrum.m, self._spectrum.L)
+        self.many = self._form.modes_at(np.r_[self.many.values, near])
         vars(self).pop("problem", None)
         return True
 
@@ -108,8 +109,3 @@ class Probes:
         """Return the logarithm of a kernel's sum, or for one mode of its value at each probe."""
         terms = kernel(self.many) if self._spectrum.size == 1 else [self._sums.sum(kernel)]
         return np.log(np.maximum(np.abs(terms), 1e-300))
-
-
-def _extended(modes: Modes, more: Modes) -> Modes:
-    columns = ((modes.low, more.low), (modes.high, more.high), (modes.weights, more.weights))
-    return type(modes)(modes.m, modes.L, *map(np.concatenate, columns))

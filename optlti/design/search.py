@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import ClassVar
 
 from optlti.design.box import Box
 from optlti.design.classical import CLASSICAL, Classical
@@ -18,20 +19,13 @@ from optlti.systems.system import System, own_system
 
 @dataclass(frozen=True)
 class Search:
-    """A family with the ranges of its parameters.
-
-    A figure in `swapped` is measured by that function in place of its analysis. One for the rate
-    decides stability too, and must not be below the spectral radius.
-    """
+    """A family with the ranges of its parameters."""
 
     factory: Factory
     bounds: Mapping[str, tuple[float, float]] | None
-    swapped: Mapping[str, Measure] = field(default_factory=dict)
 
-    @property
-    def measures(self) -> dict[str, Measure]:
-        """How each figure is measured."""
-        return {**MEASURES, **self.swapped}
+    #: How each figure is measured.
+    measures: ClassVar[Mapping[str, Measure]] = MEASURES
 
     @property
     def ranges(self) -> dict[str, Range]:
@@ -43,7 +37,7 @@ class Search:
 
     def best(self, goal: Goal) -> Model | None:
         """Return the best member, or None if the limits can't be met."""
-        return best(self._classical(goal) or Box(self.factory, self.ranges), goal, self.measures)
+        return best(self._classical(goal) or Box(self.factory, self.ranges), goal)
 
     def within_reach(self, model: Model, objective: str) -> Model:
         """Return a best member, unless it is a built-in flow whose search only ran out of range."""
@@ -62,9 +56,8 @@ class Search:
         factory, limits = self.factory, goal.limits
         if self.bounds is not None or factory.method not in CLASSICAL or factory.problem is None:
             return None
-        if {"alpha", "beta", "gamma"} & set(
-            factory.options
-        ) or not factory.problem.spectrum.is_positive:
+        is_fixed = {"alpha", "beta", "gamma"} & set(factory.options)
+        if is_fixed or not factory.problem.spectrum.is_positive:
             return None
         bare = own_system(factory.bare(alpha=1 / factory.problem.L), "tune")
         made = factory.finished(bare)
@@ -73,9 +66,8 @@ class Search:
         if made.method.algorithm is not bare.method.algorithm:
             return None
         keeps_rate = made.algorithm.order == bare.algorithm.order and made.signals.batch is None
-        keeps_rate &= "rate" not in self.swapped
         is_quick = keeps_rate and goal.objective == "variance" and set(limits) <= {"rate"}
-        is_quick &= is_isotropic(made) and "variance" not in self.swapped
+        is_quick &= is_isotropic(made)
         # ‖Aᵏ‖ ≥ ρᵏ, so a settling time limits the rate too.
         slowest = min(limits.get("rate", 1), SETTLED ** (1 / limits.get("settling", math.inf)))
         return Classical(factory, slowest if slowest < 1 else None, keeps_rate, is_quick)

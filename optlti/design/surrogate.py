@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from optlti.core.checks import Array
 from optlti.core.value import Value
 from optlti.design import peaks, stability
 from optlti.design.family import Point
-from optlti.design.figures import MARGINS, MEASURES, Goal, Measure, logarithm, unit, within
+from optlti.design.figures import MARGINS, MEASURES, Goal, logarithm, unit, within
 from optlti.design.probes import Probes, coefficients, is_isotropic
 from optlti.numerics.exact import rational
 from optlti.spectra.modes import Modes
@@ -37,25 +36,17 @@ class Surrogate:
     """The figures of a family's members, each as pieces whose largest is its logarithm.
 
     Worst cases are taken on a few eigenvalues, and a variance is summed by a quadrature rule.
-    Where that does not apply, or an entry of `measures` is not the analysis, the one piece is the
-    figure itself.
+    Where that does not apply, the one piece is the figure itself.
     """
 
-    def __init__(self, first: Model, shares_problem: bool, measures: Mapping[str, Measure]) -> None:
-        self._measures, self._offsets = measures, dict.fromkeys(measures, 0.0)
-        self.continuous = first.isctime(strict=True)
+    def __init__(self, first: Model, shares_problem: bool) -> None:
+        self._offsets, self.continuous = dict.fromkeys(MEASURES, 0.0), first.isctime(strict=True)
         self._probes = Probes(first) if isinstance(first, System) and shares_problem else None
         #: The figures that are measured on the member itself.
-        self._real = {name for name in measures if measures[name] is not MEASURES.get(name)}
-        if not isinstance(first, System):
-            self._real |= set(measures) - {"rate"}
-        else:
-            if not (isinstance(first.form, ModalForm) and shares_problem):
-                self._real |= set(measures) - {"rate"}
-            if not is_isotropic(first):
-                self._real |= {"variance", "hinf"}
-            if not first.problem.is_normal:
-                self._real |= {"hump", "settling"}
+        self._real = set(MEASURES) - {"rate"}
+        if self._probes is not None and isinstance(first.form, ModalForm):
+            self._real = set() if is_isotropic(first) else {"variance", "hinf"}
+            self._real |= set() if first.problem.is_normal else {"hump", "settling"}
         #: The figures that plain floats stand in for.
         self._floats = {"hinf", "hump", "settling"}
 
@@ -87,10 +78,8 @@ class Surrogate:
         """Return whether the rate shows a settling time far past `level`, which is slow to find."""
         if name != "settling":
             return False
-        return (
-            self.pieces(point, "rate").max() * math.exp(min(level, 99))
-            > math.log(peaks.SETTLED) / 20
-        )
+        decay = self.pieces(point, "rate").max() * math.exp(min(level, 99))
+        return decay > math.log(peaks.SETTLED) / 20
 
     def _polynomials(self, point: Point) -> list[Array]:
         """Return characteristic polynomials in rows, the real ones apart from the complex."""
@@ -99,9 +88,8 @@ class Surrogate:
                 found = (self._probes or Probes(model, fixed=True)).polynomials(model)
             elif len(values := np.asarray(poles(model, engine="modal"), dtype=complex)):
                 rows = stability.from_poles(values[None], self.continuous)
-                found = [
-                    rows.real if np.allclose(rows.imag, 0, 0, 1e-12 * abs(rows).max()) else rows
-                ]
+                is_real = abs(rows.imag).max() <= 1e-12 * abs(rows).max()
+                found = [rows.real if is_real else rows]
             else:
                 raise ValueError("The model is a static gain, so it has no figures to tune.")
             point.known["polynomials"] = [rows for rows in found if len(rows)]
@@ -158,7 +146,7 @@ class Surrogate:
 
     def _measured(self, model: Model, name: str) -> float:
         """Return the logarithm of a figure; one in whole steps gets the fraction that it hides."""
-        value: float = (measured := self._measures[name](model))
+        value: float = (measured := MEASURES[name](model))
         if not self.continuous and math.isfinite(value):
             if name == "settling" and value:
                 norms = hump(model, engine="modal").curve([value - 1, value])[1]
@@ -179,27 +167,20 @@ class Surrogate:
     def corrected(self, point: Point, goal: Goal, is_last: bool) -> bool:
         """Learn from the real figures at a point; return whether the stand-ins had them wrong."""
         model, wrong = point.model, False
-        stable = Goal("rate", {}, goal.must_be_stable).is_met(model, self._measures)
+        stable = Goal("rate", {}, goal.must_be_stable).is_met(model)
         names = dict.fromkeys([*goal.limits, goal.objective]) if stable else ["rate"]
         for name, guess in {name: self.pieces(point, name).max() for name in names}.items():
-            real = self._measures[name](model)
-            broken = not stable or (
-                name in goal.limits and not within(name, real, goal.limits[name])
-            )
+            real, limit = MEASURES[name](model), goal.limits.get(name)
+            broken = not stable or (limit is not None and not within(name, real, limit))
             is_sum = name == "variance" and real.eigenvalue is None
             if not (broken or is_sum or name == goal.objective):
                 continue
-            if (
-                name == "settling"
-                and not (broken or self.continuous)
-                and real < math.exp(guess) + 1
-            ):
+            in_steps = name == "settling" and not self.continuous
+            if in_steps and not broken and real < math.exp(guess) + 1:
                 continue
             level = self._measured(model, name)
             miss = (level - guess) / unit(name, level)
-            learnt = name not in self._real and self._learnt(
-                name, real, abs(miss) if is_sum else miss
-            )
+            learnt = self._learnt(name, real, abs(miss) if is_sum else miss)
             if broken and (is_last or not learnt or 0 < miss < _NEAR):
                 self._offsets[name] += (max(miss, 0) * (1 + is_last) + 1e-12) * unit(name, level)
             wrong |= learnt or broken
@@ -207,7 +188,7 @@ class Surrogate:
 
     def _learnt(self, name: str, real: Value, miss: float) -> bool:
         """Follow the eigenvalue that was missed, or else give up a shortcut; return if either."""
-        if not miss > _RIGHT:
+        if name in self._real or not miss > _RIGHT:
             return False
         if self._probes is not None and self._probes.add(real.eigenvalue):
             return True

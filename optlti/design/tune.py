@@ -214,7 +214,7 @@ def _nearest(search: Search, limits: Mapping[str, float]) -> Model:
                 f"{',' * bool(kept)} is {_text(name, value)[2:]}; relax the limit, or try another "
                 "method."
             )
-            raise _infeasible(text, name, value, nearest)
+            raise infeasible(text, name, value, nearest)
         kept[name] = limit
     remedy = (
         "try another method"
@@ -225,10 +225,11 @@ def _nearest(search: Search, limits: Mapping[str, float]) -> Model:
         raise ValueError(f"No stable tuning was found; {remedy}.")
     value = search.measures["rate"](nearest)
     text = f"No stable tuning was found. The best rate is {_text('rate', value)[2:]}; {remedy}."
-    raise _infeasible(text, "rate", value, nearest)
+    raise infeasible(text, "rate", value, nearest)
 
 
-def _infeasible(text: str, quantity: str, best: float, system: Model) -> Infeasible:
+def infeasible(text: str, quantity: str, best: float, system: Model) -> Infeasible:
+    """Return the refusal of a limit, with the best that can be had."""
     refusal = Infeasible(text)
     refusal.quantity, refusal.best, refusal.system = quantity, float(best), system
     return refusal

@@ -135,6 +135,8 @@ def test_candidates_as_users_have_them():
         assert ol.best_edges(flow, 1, given).chosen == [("a", "e")]
     assert ol.best_edges(flow, 1, [("b", "a")]).weights["a", "b"] == 2
     assert ol.best_leaders(flow, 1, ["a", "d"]).chosen == ["d"]
+    grid = ol.gradient_flow(ol.network(nx.grid_2d_graph(2, 3)))
+    assert ol.best_leaders(grid, 1, (0, 1)).chosen == [(0, 1)]
     for given, words in [
         ([("a", "x")], "unknown"),
         (["aa"], "self-loop"),
@@ -176,6 +178,12 @@ def test_plots(best):
     )
     assert isinstance(plot, ct.ControlPlot) and right.get_title() == r"\$x"
     figure.canvas.draw()
+
+
+@pytest.mark.parametrize("best", EVERY_DESIGN[1:])
+def test_a_refusal_names_the_limit_that_holds(best):
+    with pytest.raises(ValueError, match="past the limit of 7,000"):
+        best(ol.gradient_flow(ol.torus(10**4, dim=3)))
 
 
 @pytest.mark.parametrize("best", EVERY_DESIGN)

@@ -9,9 +9,6 @@ from oracles import draws
 
 import optlti as ol
 from optlti.design import peaks, stability
-from optlti.design.family import Factory
-from optlti.design.figures import Goal
-from optlti.design.search import Search
 
 WIDE = ol.interval(1, 100)
 
@@ -63,6 +60,22 @@ def test_no_point_of_a_grid_is_faster_on_a_complex_spectrum(seed):
     rates = np.maximum(abs(trace + root), abs(trace - root)).max(axis=-1) / 2
     best = ol.tune(ol.heavy_ball, ol.spectrum(np.r_[values, values.conj()]), "rate")
     assert ol.rate(best) <= rates.min()
+
+
+def test_two_poles_meet_at_a_complex_eigenvalue():
+    """The optimistic gradient method, α = 1/2 and γ = 1, has the double pole (1 ± j)/2 here."""
+    best = ol.tune(ol.momentum, ol.coupling([[0, 1], [-1, 0]]), "rate")
+    assert ol.rate(best) == pytest.approx(math.sqrt(0.5), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", draws(12))
+def test_the_conditions_on_close_complex_poles_are_exact(seed):
+    rng, continuous = np.random.default_rng(seed), bool(seed % 2)
+    offsets = 10 ** rng.uniform(-3, -0.5) * np.exp(2j * np.pi * rng.random(1 + seed % 3))
+    logs = -0.5 + 1j * rng.choice([1, np.pi]) + offsets
+    rows = stability.from_poles((logs if continuous else np.exp(logs))[None], continuous)
+    assert stability.conditions(rows, logs.real.max() + 1e-6, continuous)[0].min() > 0
+    assert stability.conditions(rows, logs.real.max() - 1e-6, continuous)[0].min() < 0
 
 
 @pytest.mark.parametrize("seed", draws(8))
@@ -148,14 +161,6 @@ def test_an_infeasible_margin_gives_the_member_that_comes_nearest():
     with pytest.raises(ol.Infeasible, match="No stable tuning") as refusal:
         ol.tune(ol.gradient_descent, WIDE, bounds={"alpha": (0.03, 1)})
     assert (refusal.value.best, refusal.value.system.alpha) == pytest.approx((2, 0.03))
-
-
-def test_a_figure_can_be_measured_another_way():
-    def with_spare_curvature(system):
-        return ol.rate(system.on(ol.interval(1, 199)))
-
-    search = Search(Factory(ol.gradient_descent, WIDE), None, {"rate": with_spare_curvature})
-    assert search.best(Goal("rate", {})).alpha == pytest.approx(0.01, rel=1e-6)
 
 
 def test_the_best_attainable_value_can_be_asked_for():

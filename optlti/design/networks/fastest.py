@@ -52,9 +52,8 @@ class Fastest:
             if value < growth:
                 w, growth = found, value
             bound = max(bound, self._bound(cuts, growth))
-            if growth - bound <= _GAP * abs(growth) or np.allclose(
-                earlier, (growth, bound), 1e-9, 0
-            ):
+            has_stalled = np.allclose(earlier, (growth, bound), 1e-9, 0)
+            if has_stalled or growth - bound <= _GAP * abs(growth):
                 break
         return Solution(w, growth, min(bound, growth), True)
 
@@ -103,9 +102,8 @@ class Fastest:
         rise, fall = max(far[0] - low, 0), max(high - far[1], 0)
         if not (size := max(rise / max(m, far[0]), fall / high)):
             return None
-        return [Limit(1, low, max(rise / size, 1e-9 * m))] + [Limit(-1, high, fall / size)] * (
-            fall > 0
-        )
+        floor = Limit(1, low, max(rise / size, 1e-9 * m))
+        return [floor, Limit(-1, high, fall / size)] if fall else [floor]
 
     def _bound(self, cuts: list[Cut], growth: float) -> float:
         """Return a growth that the tightest of the cuts shows no weights to beat."""

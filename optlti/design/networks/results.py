@@ -14,7 +14,7 @@ from optlti.analysis.rate import rate
 from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
-from optlti.design.tune import Infeasible
+from optlti.design.tune import Infeasible, infeasible
 from optlti.plots.canvas import Canvas
 from optlti.plots.graph import Graph, draw_graph
 from optlti.plots.style import Colours, Outline
@@ -290,9 +290,8 @@ class NetworkDesign:
 def unstable(what: str, system: System, remedy: str) -> Infeasible:
     """Return the refusal of a design that no choice was found to make stable."""
     best = rate(system)
-    refusal = Infeasible(
+    text = (
         f"No {what} were found that make the system stable, so its variance is infinite. The best "
         f"rate that was reached is {best:.7g}, by this error's `.system`. {remedy}"
     )
-    refusal.quantity, refusal.best, refusal.system = "rate", float(best), system
-    return refusal
+    return infeasible(text, "rate", best, system)

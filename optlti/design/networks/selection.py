@@ -139,18 +139,16 @@ def best_leaders(system: System, count: int, candidates: Labels | None = None) -
     setting = _setting(system, "best_leaders")
     n, rows = setting.size, np.arange(setting.size)
     if candidates is not None:
-        given = labels.listed("candidates", candidates)
-        rows = _order(setting).argsort()[
-            labels.positions("candidates", given, setting.topology.nodes)
-        ]
+        nodes = setting.topology.nodes
+        given = labels.listed("candidates", candidates, lambda: nodes)
+        rows = _order(setting).argsort()[labels.positions("candidates", given, nodes)]
         rows = np.sort(rows[rows < n])
     offered = batches.listed(np.c_[rows, np.full(len(rows), GROUND)], n)
     return _design(setting, "leaders", count, offered, len(rows), min(len(rows), n - 1))
 
 
 def _setting(system: System, caller: str) -> Setting:
-    setting = Setting(system, caller)
-    setting.require_at_most(MOST_APART)
+    setting = Setting(system, caller, (MOST_APART, 10**7))
     setting.require_variance()
     return setting
 
@@ -185,11 +183,8 @@ def _updates(setting: Setting, leaders: bool, count: int) -> Updates:
     is_regular &= not np.isclose(
         np.reshape(setting.stable, (-1, 1)), [problem.m, problem.L], 1e-9, 0
     ).any()
-    if (
-        setting.kernel is not None
-        and is_regular
-        and (f := partial_fractions(setting.kernel, *span))
-    ):
+    kernel = setting.kernel if is_regular else None
+    if kernel is not None and (f := partial_fractions(kernel, *span)):
         held = sum(4 if pole.imag else 2 for pole in f.terms) * problem.n**2
         checks.fits(
             "The resolvents", held / 1.6, "Design a part of the network, or a simpler loop."

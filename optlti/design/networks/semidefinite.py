@@ -49,10 +49,7 @@ class _Cone:
         # A floor does not hold for a network's average, which gets a constant slack.
         self._average = (self.sign > 0 and variables.setting.leaderless) / n
         self.identity = np.eye(n) - self._average
-        self.T, self._lift = (
-            self._speed * self.identity,
-            self._average * degree,
-        )
+        self.T, self._lift = self._speed * self.identity, self._average * degree
 
     def change(self, laplacian: Array, t: float) -> Array:
         return self.sign * laplacian - t * self.T

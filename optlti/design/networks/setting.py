@@ -30,10 +30,10 @@ MIXED = " where both the noise and the output are shaped, or a mode has over 24 
 class Setting:
     """A SISO loop on an undirected network, which the function `caller` is to redesign.
 
-    Its matrices have a row for each node that has a state.
+    It may have the `most` nodes and edges. Its matrices have a row for each node that has a state.
     """
 
-    def __init__(self, system: System, caller: str) -> None:
+    def __init__(self, system: System, caller: str, most: tuple[int, int], when: str = "") -> None:
         self.system, self.caller = own_system(system, caller), caller
         problem = self.problem = system.problem
         try:
@@ -41,7 +41,7 @@ class Setting:
         except ValueError as error:
             raise ValueError(f"`{caller}` needs a network, but {error}") from None
         self.size, self.leaderless = problem.n, problem.is_network
-        self.require_at_most(10**6, 10**7)
+        self.require_at_most(*most, when)
         self.topology = problem.topology
         if self.topology.directed:
             raise ValueError(

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from optlti.analysis.rate import rate
-from optlti.analysis.variance import variance
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.value import Value
+from optlti.design.figures import QUANTITIES
 from optlti.design.networks import levels
 from optlti.design.networks.fastest import Fastest
 from optlti.design.networks.newton import Newton, Solution
@@ -51,7 +51,7 @@ def edge_sensitivity(system: System) -> ByEdge:
     >>> {edge: round(slope, 9) for edge, slope in slopes.items()}
     {('a', 'b'): -0.375, ('b', 'c'): -0.5, ('c', 'd'): -0.375}
     """
-    setting = Setting(system, "edge_sensitivity")
+    setting = Setting(system, "edge_sensitivity", (10**6, 10**7))
     setting.require_variance()
     problem, variables = setting.problem, Variables(setting)
     if not setting.is_stable(problem.spectrum):
@@ -135,18 +135,18 @@ def best_weights(
     checks.option("minimize", minimize, ("variance", "rate"))
     if not isinstance(signed, bool | np.bool_):
         raise TypeError(f"signed must be True or False, not {signed!r}.")
-    setting = Setting(system, "best_weights")
+    limits = (MOST_FOR_RATE, " for the rate") if minimize == "rate" else (MOST_APART, "")
+    setting = Setting(system, "best_weights", *limits)
     variables = Variables(setting, bool(signed), _total(setting, total))
-    figure: Callable[[System], Value] = rate
+    figure, caveat = rate if minimize == "rate" else QUANTITIES["variance"], ""
     if minimize == "rate":
-        found, caveat = _fastest(variables), ""
+        found = _fastest(variables)
     else:
         setting.require_variance()
-        found, figure = _quietest(variables), _variance
-        caveat = (
-            "" if found.bound is not None else "a local optimum, as J is not known to be convex"
-        )
-        caveat = caveat if found.converged else "the search stopped before it had settled"
+        if not (found := _quietest(variables)).converged:
+            caveat = "the search stopped before it had settled"
+        elif found.bound is None:
+            caveat = "a local optimum, as J is not known to be convex"
     before = figure(system)
     w, result, value = _polished(variables, found.w, figure, before)
     if (
@@ -159,10 +159,6 @@ def best_weights(
         bound = Value(min(found.bound, value), "lower bound")
     weights = ByEdge("weight", variables.weights(w), setting.problem)
     return NetworkDesign(result, weights, [], minimize, value, before, bound, "weights", caveat)
-
-
-def _variance(system: System) -> Value:
-    return variance(system, engine="modal")
 
 
 def _total(setting: Setting, total: float | None) -> float | None:
@@ -179,7 +175,6 @@ def _total(setting: Setting, total: float | None) -> float | None:
 
 
 def _fastest(variables: Variables) -> Solution:
-    variables.setting.require_at_most(*MOST_FOR_RATE, " for the rate")
     w, growth, bound, converged = Fastest(variables).solve()
     assert bound is not None
     value, least = (math.exp(min(x, 709)) for x in (growth, bound))
@@ -188,7 +183,6 @@ def _fastest(variables: Variables) -> Solution:
 
 def _quietest(variables: Variables) -> Solution:
     setting = variables.setting
-    setting.require_at_most(*MOST_APART)
     objective = Objective(variables)
     if not objective.has_hessian:
         setting.require_at_most(*MOST_MIXED, MIXED)
@@ -197,6 +191,7 @@ def _quietest(variables: Variables) -> Solution:
         newton = Newton(variables, objective)
         starts = [(J, w) for w in _starts(variables) if (J := newton.value(w)) < math.inf]
     if not starts:
+        setting.require_at_most(*MOST_FOR_RATE, " for the rate")
         fastest = _fastest(variables)
         if not setting.stable or (J := newton.value(fastest.w)) == math.inf:
             best = setting.on(variables.topology(fastest.w))
