@@ -43,7 +43,7 @@ def decomposed(M: Array) -> Eigen:
     real[:, first + 1] = V[:, first].imag  # the same span, at a quarter of the work
     factors, pivots, singular = linalg.lapack.dgetrf(real)
     if singular:
-        return Eigen(values, V, V, np.full(len(M), np.inf))
+        return Eigen(values, V, np.full(M.shape, np.inf), np.full(len(M), np.inf))
     with np.errstate(all="ignore"):
         inverse = linalg.lapack.dgetri(factors, pivots, lwork=64 * len(M))[0].astype(V.dtype)
         if len(first):
@@ -96,7 +96,7 @@ def _of_component(block: sparse.csr_array, has_zero: bool) -> tuple[Array, Eigen
         values = np.linalg.eigvalsh(similar)
         return np.delete(values, abs(values).argmin()) if has_zero else values, None
     M = block.toarray()
-    whole = decomposed(deflated(M) if has_zero else M)
+    whole = decomposed(reduced := deflated(M) if has_zero else M)
     values, conditions = whole.values.astype(complex), whole.conditions
     if not has_zero and conditions.max() > _CONDITION:  # it may only be the units of the states
         scale = scaling(M)[:, None]
@@ -104,17 +104,17 @@ def _of_component(block: sparse.csr_array, has_zero: bool) -> tuple[Array, Eigen
             sides = whole.vectors / scale, whole.inverse.T * scale
             conditions = np.fmin(conditions, np.prod(np.linalg.norm(sides, axis=1), axis=0))
     floats_first = conditions.max() <= _CONDITION or len(M) > _QUICK_EXACT
-    if floats_first and (found := _in_floats(values, conditions)) is not None:
+    if floats_first and (found := _in_floats(reduced, values, conditions)) is not None:
         return found, whole
     if len(M) > MAX_EXACT:
-        return _round_repeated(block, has_zero, values, conditions), whole
+        return _with_repeated(block, has_zero, reduced, values, conditions), whole
     entries = exact.rationals(M)
     if has_zero:
         entries[np.diag_indices(len(M))] -= entries.sum(axis=1)
     return exact_poles(exact.charpoly(entries).right_shift(has_zero), True).values, whole
 
 
-def _in_floats(values: Array, conditions: Array) -> Array | None:
+def _in_floats(M: Array, values: Array, conditions: Array) -> Array | None:
     """Return the values with each tight cluster at its mean, or None if rounding scatters some."""
     values, size = values.astype(complex), abs(values).max(initial=0)
     values.imag[abs(values.imag) <= 30 * EPS * np.minimum(conditions, _CONDITION) * size] = 0
@@ -124,14 +124,18 @@ def _in_floats(values: Array, conditions: Array) -> Array | None:
     near = abs(values[doubtful, None] - values[doubtful]) <= np.minimum.outer(radii, radii)
     cluster = csgraph.connected_components(near)[1]
     means = np.array([values[doubtful[cluster == k]].mean() for k in range(cluster.max() + 1)])
-    counts = np.bincount(cluster)[cluster]
-    tight = (counts > 1) & (counts < 50) & (abs(values[doubtful] - means[cluster]) < 1e-3 * size)
+    counts = np.bincount(cluster)
+    single = (counts > 1) & (counts < 50)  # whether a cluster may be one eigenvalue
+    for k in np.flatnonzero(counts >= 50):  # so many only if each has its own eigenvector
+        shifted = M - np.real_if_close(means[k]) * np.eye(len(M))
+        single[k] = len(M) - np.linalg.matrix_rank(shifted, 1e3 * EPS * size) >= counts[k]
+    tight = single[cluster] & (abs(values[doubtful] - means[cluster]) < 1e-3 * size)
     values[doubtful[tight]] = means[cluster[tight]]  # rounding keeps the mean of a cluster
     return values if (tight | (conditions[doubtful] < 100 * _CONDITION)).all() else None
 
 
-def _round_repeated(
-    block: sparse.csr_array, has_zero: bool, values: Array, conditions: Array
+def _with_repeated(
+    block: sparse.csr_array, has_zero: bool, M: Array, values: Array, conditions: Array
 ) -> Array:
     """Return the eigenvalues of a large block, if floats serve for all but the repeated ones."""
     known = repeated.multiplicities(block, has_zero)
@@ -140,13 +144,11 @@ def _round_repeated(
         others = np.argsort(abs(values - value))[count:]
         values, conditions = values[others], conditions[others]
     if conditions.max(initial=0) < 100 * _CONDITION:
-        return np.r_[certain, _in_floats(values, conditions)]
-    if known and block.shape[0] <= _MAX_STAIRCASE:
-        M = block.toarray()
-        if (rest := repeated.without(deflated(M) if has_zero else M, known)) is not None:
-            values, _, _, conditions = decomposed(rest)
-            if (found := _in_floats(values, conditions)) is not None:
-                return np.r_[certain, found]
+        return np.r_[certain, _in_floats(M, values, conditions)]
+    if known and len(M) <= _MAX_STAIRCASE and (rest := repeated.without(M, known)) is not None:
+        values, _, _, conditions = decomposed(rest)
+        if (found := _in_floats(rest, values, conditions)) is not None:
+            return np.r_[certain, found]
     raise ValueError(
         f"Rounding decides the eigenvalues of a strongly connected part of {block.shape[0]:,} "
         f"nodes, and exact arithmetic stops at {MAX_EXACT}. Analyse a smaller one."
