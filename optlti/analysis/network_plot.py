@@ -36,7 +36,8 @@ def network_plot(
     Where the noise or the output is on the edges, the edges are coloured. A node without noise, or
     outside the output, has no colour. Leaders are squares, and an arrow i → j says that i measures
     j. In a large graph, the nodes with the dozen largest figures are enlarged. The title is the
-    system's name unless one is given, and line keywords apply to the edges.
+    system's name unless one is given, and line keywords apply to the edges. Of more than 20,000
+    uncoloured edges in a dense graph, those that others bury are left out.
 
     Parameters
     ----------
@@ -87,9 +88,8 @@ def network_plot(
     found = variance_by_source(system) if by_source else covariance(system, diagonal=True)
     known = system.problem.topology.edge_labels if side.on_edges else graph.labels
     values = np.full(len(known), np.nan)
-    values[labels.positions("The system", side.labels, known)] = found.reshape(side.count, -1).sum(
-        1
-    )
+    places = labels.positions("The system", side.labels, known)
+    values[places] = found.reshape(side.count, -1).sum(axis=1)
     thing = "edge" if side.on_edges else "node"
     text = f"variance that the {thing}'s noise causes" if by_source else f"variance of the {thing}"
     canvas, title = Canvas(ax, label, [text], style, Outline, cmap=cmap), display_name(system)

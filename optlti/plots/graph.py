@@ -20,6 +20,12 @@ _NAMED, _ENLARGED = 60, 12
 
 _MARK = "tab:red"
 
+#: Of more edges than this that look alike in a dense graph, those that others bury are not drawn.
+_CROWD = 20_000
+
+#: The cells across the picture, and the length of edges, in cells, that inks one over many times.
+_CELLS, _INKED = 128, 50
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -61,7 +67,11 @@ def draw_graph(
     figures, (label,), (pen,) = edges if nodes is None else nodes, canvas.labels, canvas.pens
     scale = None if figures is None else ScalarMappable(colour_scale(figures), canvas.cmap)
     paths = _paths(graph)
-    links = _draw_edges(ax, graph, paths, size, edges, widths, scale)
+    alike = (
+        edges is None and widths is None and not pen.keys() & {"alpha", "linewidth", "linestyle"}
+    )
+    shown = paths[_unburied(graph)] if alike and len(paths) > max(_CROWD, 20 * count) else paths
+    links = _draw_edges(ax, graph, shown, size, edges, widths, scale)
     dots = _draw_nodes(ax, graph, size, nodes, scale)
     if marked_edges is None and marked_nodes is None:
         links[0].set(**pen)
@@ -103,6 +113,22 @@ def _paths(graph: Graph) -> Array:
         whole, half = np.isclose(end - start, graph.steps), 0.4 * graph.steps
         points = np.c_[start, start + half, np.where(whole, start + half, np.nan), end - half, end]
     return np.stack([points.real, points.imag], axis=-1)
+
+
+def _unburied(graph: Graph) -> Array:
+    """Mark each edge, in a random order, that crosses a cell which those before left uninked."""
+    places, random = graph.places, np.random.default_rng(0)
+    places = places - complex(places.real.min(), places.imag.min())
+    places = (places * (_CELLS - 1) / (places.view(float).max() or 1)).astype("F")
+    ink, kept = np.zeros(_CELLS**2), np.zeros(len(graph.first), dtype=bool)
+    for run in np.array_split(random.permutation(len(kept)), len(kept) // 1000):
+        start, end = places[graph.first[run], None], places[graph.second[run], None]
+        shares = (np.arange(32, dtype="f") + random.random(start.shape, np.float32)) / 32
+        points = start + (end - start) * shares
+        cells = points.real.astype(int) * _CELLS + points.imag.astype(int)
+        kept[run] = seen = ink[cells].min(axis=1) < _INKED
+        ink += np.bincount(cells[seen].ravel(), abs(end - start)[seen].repeat(32) / 32, len(ink))
+    return kept
 
 
 def _has_reverse(graph: Graph) -> Array:

@@ -63,15 +63,16 @@ def _majorized(places: Array, links: sparse.csr_array, pivots: Array, hops: Arra
     stands_for = np.bincount(hops.argmin(axis=0), minlength=len(pivots))[:, None]
     weights = ((hops > 1) * np.minimum(stands_for, hops) / np.maximum(hops, 1) ** 2).astype("f")
     pulls, total = (weights * hops).astype("f"), weights.sum(axis=0) + links.sum(axis=1)
-    here, there = links.nonzero()
+    ends = np.column_stack(sparse.triu(links).nonzero())
+    signs, starts = np.tile([1.0, -1.0], len(ends)), np.arange(0, ends.size + 1, 2)
+    incidence = sparse.csr_array((signs, ends.ravel(), starts), (len(ends), len(places)), "F")
+    places = places.astype("F")
     for _ in progress(range(_SWEEPS * int(np.clip(_PAIRS // hops.size, 1, 5))), "layout"):
-        rounded = places.astype("F")
-        far, near = rounded - rounded[pivots, None], places[here] - places[there]
-        wanted = (far * (pulls / (abs(far) + 1e-9))).sum(axis=0) + rounded[pivots] @ weights
-        wanted = wanted + links @ places
-        np.add.at(wanted, here, near / (abs(near) + 1e-9))
-        places = 0.1 * places + 0.9 * wanted / total
-    return places
+        far, near = places - places[pivots, None], incidence @ places
+        moves = (far * (pulls / (abs(far) + 1e-9) - weights)).sum(axis=0)
+        moves += incidence.T @ (near * (1 / (abs(near) + 1e-9) - 1))
+        places += 0.9 * moves / total
+    return places.astype(complex)
 
 
 def of_torus(sides: Sequence[int], first: Array, second: Array) -> tuple[Array, Array]:

@@ -61,3 +61,14 @@ def test_widths_and_marks():
     plot.figure.canvas.draw()
     assert np.argsort(plot.lines[1, 0][0].get_linewidths()).tolist() == [1, 0, 2, 3]
     assert {text.get_text() for text in plot.legend.texts} == {"leader", r"\$chosen"}
+
+
+def test_buried_edges_are_left_out_of_the_same_picture():
+    net, pictures, counts = ol.network(nx.barbell_graph(200, 0)), [], []
+    for style in ({}, {"alpha": 1}):
+        plot = ol.network_plot(net, **style)
+        plot.figure.canvas.draw()
+        pictures.append(np.asarray(plot.figure.canvas.buffer_rgba(), dtype=int))
+        counts.append(len(plot.lines[1, 0][0].get_paths()))
+    assert counts[0] < counts[1] / 2 and counts[1] == net.edge_count
+    assert abs(pictures[0] - pictures[1]).max() < 24
