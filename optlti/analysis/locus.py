@@ -28,6 +28,9 @@ from optlti.systems.plain import LTI, as_list
 #: The most directions of complex eigenvalues whose branches are followed.
 _DIRECTIONS = 16
 
+#: Up to this order, the eigenvalues of a companion matrix are the quickest way to the roots.
+_MANY = 30
+
 
 @documented
 def root_locus_plot(
@@ -131,6 +134,19 @@ def _followed(d: Array, n: Array, gains: Array) -> Array:
     """Return the roots of d + gain·n in a row for each gain, and a column for each branch."""
     branches = [np.roots(d).astype(complex)]
     for gain in progress(gains[1:], "root locus"):
-        roots = np.roots(d + gain * n)
+        roots = _roots(d + gain * n, branches[-1])
         branches.append(roots[linear_sum_assignment(abs(branches[-1][:, None] - roots) ** 2)[1]])
     return np.array(branches)
+
+
+@np.errstate(all="ignore")
+def _roots(p: Array, near: Array) -> Array:
+    """Return the roots; many of them by Aberth's iteration from `near`, if that soon converges."""
+    for _ in range(6 * (len(near) > _MANY)):
+        powers, apart = np.vander(near, len(p)), near[:, None] - near
+        np.fill_diagonal(apart, np.inf)
+        newton = (powers @ p) / (powers[:, 1:] @ np.polyder(p))
+        near = near - newton / (1 - newton * (1 / apart).sum(axis=1))
+        if (abs(newton) < 1e-7 * abs(apart).min(axis=1)).all():
+            return near
+    return np.roots(p)

@@ -206,3 +206,13 @@ def test_a_nyquist_curve_has_no_kinks_and_its_ticks_stand_apart(kappa):
 
 def test_a_nyquist_curve_meets_its_mirror_image():
     assert ol.nyquist_response(ct.tf(4, [1, 3, 3, 1])).response[0] == pytest.approx(4, abs=2e-3)
+
+
+def test_the_root_locus_of_a_long_delay():
+    method = ol.gradient_descent(ol.interval(1, 10), alpha=1e-3).with_delay(40)
+    lines = ol.root_locus_plot(method).lines[0, 0]
+    z = np.array([line.get_xydata() @ [1, 1j] for line in lines])
+    gains = z**40 * (1 - z) / 1e-3  # each row of roots belongs to one λ
+    np.testing.assert_allclose(gains, np.tile(gains[0].real, (41, 1)), rtol=1e-8)
+    np.testing.assert_allclose(z.sum(axis=0), 1, rtol=1e-9)
+    assert gains[0, [0, -1]] == pytest.approx([1, 10])
