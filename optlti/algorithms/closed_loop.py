@@ -62,20 +62,21 @@ class ClosedLoop:
         values = np.linalg.eigvals(self._direct.astype(float))
         return 1 / values[values != 0]
 
+    @cached_property
+    def _floats(self) -> list[Array]:
+        return [x.astype(float) for x in (self.constant, self._left, self._direct, self._right)]
+
     def round_each(self, M: Array) -> Array:
         """Return in floats the loop closed round each of a batch of square matrices.
 
         The axes are the batch, a row of [[A, B], [C, D]] and one of M, and then the two columns.
         """
-        constant, left, direct, right = (
-            part.astype(float) for part in (self.constant, self._left, self._direct, self._right)
-        )
+        constant, left, direct, right = self._floats
         n, q = M.shape[-1], len(direct)
         if self.is_affine:
             S = (left @ right)[:, None, :, None] * M[:, None, :, None]
         else:
-            spread = np.kron(np.eye(q), M)
-            gain = np.linalg.solve(np.eye(q * n) - np.kron(direct, M), spread)
+            gain = np.linalg.solve(np.eye(q * n) - np.kron(direct, M), np.kron(np.eye(q), M))
             S = np.einsum("ab,sbicj,cd->saidj", left, gain.reshape(-1, q, n, q, n), right)
         S[:, :, range(n), :, range(n)] += constant
         return S

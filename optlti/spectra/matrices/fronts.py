@@ -133,15 +133,15 @@ class FrontalFactor:
     def solve(self, right: Array) -> Array:
         """Return the inverse times `right`, a vector or columns."""
         order = self._structure.order
-        x = right[order].astype(self._dtype, copy=False)
+        x = right.take(order, axis=0).astype(self._dtype, copy=False)  # quicker than indexing
         steps = list(zip(self._structure.fronts, self._blocks, strict=True))
         for (start, stop, boundary, _), block in steps:
             product = block.T.dot(x[start:stop])
             x[start:stop] = product[: stop - start]
-            x[boundary] += product[stop - start :]
+            x[boundary] = x.take(boundary, axis=0) + product[stop - start :]
         for (start, stop, boundary, _), block in reversed(steps):
-            x[start:stop] += block[:, stop - start :].dot(x[boundary])
-        return x[inverse(order)]
+            x[start:stop] += block[:, stop - start :].dot(x.take(boundary, axis=0))
+        return x.take(inverse(order), axis=0)
 
     @cached_property
     def diagonal(self) -> Array:
