@@ -213,8 +213,8 @@ class _Norms:
 
     def __init__(self, blocks: Blocks, start: Start) -> None:
         form, self._mixing = blocks.state_schur, None
-        if blocks.similar and (start.is_whole_state or start.each):
-            (form, self._mixing), start = blocks.similar, start.each or start
+        if blocks.similar and start.of_one_node:
+            (form, self._mixing), start = blocks.similar, start.of_one_node
         self.powers = Powers(form, *start.sides(form.T.shape[-1]))
 
     def at(self, times: Array) -> Array:
@@ -229,7 +229,7 @@ class _Norms:
 def _by_search(start: Start, blocks: Blocks) -> Array:
     if start.is_whole_state and contracts(blocks.A, blocks.continuous).all():
         return np.tile([1.0, 0.0], (len(blocks), 1))
-    return peaks(blocks, *start.sides(blocks.order))
+    return peaks(blocks, start)
 
 
 def _by_toolbox(start: Start, blocks: Blocks) -> Iterator[tuple[int, Array]]:

@@ -40,6 +40,11 @@ class Start:
         """Whether both sides are the identity, so that independent blocks can be taken apart."""
         return self.left is self.right
 
+    @property
+    def of_one_node(self) -> "Start | None":
+        """The start of each node, if all have the same."""
+        return self if self.is_whole_state else self.each
+
     def sides(self, order: int) -> tuple[Array, Array]:
         """Return left and right for the system, or for one of its blocks with that many states."""
         identity = np.eye(order)

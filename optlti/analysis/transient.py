@@ -6,36 +6,54 @@ from collections.abc import Iterator
 import control as ct
 import numpy as np
 
+from optlti.analysis.starts import Start
 from optlti.core.checks import Array
-from optlti.numerics.dense_transient import DenseTransient
+from optlti.numerics.dense_response import DenseResponse
+from optlti.numerics.large_transient import LargeTransient
+from optlti.numerics.mixed_response import MixedResponse
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.powers import Powers
+from optlti.numerics.stretches import LargeResponse
 from optlti.numerics.transient import Transient
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 
 #: Matrices are searched one by one if their rows exceed their number by more than this.
 _LARGE = 11
 
+#: From this many states, a block that is similar to its modes is searched through those.
+_MIXED = 400
 
-def peaks(blocks: Blocks, left: Array, right: Array) -> Array:
+
+def peaks(blocks: Blocks, start: Start) -> Array:
     """Return a row for each stable block, with its largest norm and the first time of that."""
+    (left, right), tolerance = start.sides(blocks.order), blocks.tolerance / 10
     if blocks.order == 1:
         return np.tile([spectral_norms((left @ right)[None])[0], 0], (len(blocks), 1))
-    form, tolerance = blocks.state_schur, blocks.tolerance / 10
-    if len(left) > _LARGE + len(blocks) and np.array_equal(right, np.eye(blocks.order)):
-        each = (form[i : i + 1] for i in range(len(blocks)))
-        return np.array([DenseTransient(one, left, tolerance).run() for one in each])
+    if min(len(left), right.shape[1]) > _LARGE + len(blocks):
+        return np.array([LargeTransient(one, tolerance).run() for one in _large(blocks, start)])
+    form = blocks.state_schur
+    if len(left) > _LARGE + len(blocks):  # the search carries the rows along
+        form, left, right = form.transposed(), right.T, left.T
     powers = Powers(form, left, right, coarse=blocks.order > 2)
     return np.column_stack(Transient(powers).peak(tolerance))
 
 
 def settling_times(blocks: Blocks, tol: float) -> Array:
     """Return the time from which the norm of each stable block's powers stays within `tol`."""
-    form, identity = blocks.state_schur, np.eye(blocks.order)
+    identity = np.eye(blocks.order)
     if blocks.order > _LARGE + len(blocks):
-        each = (form[i : i + 1] for i in range(len(blocks)))
-        return np.array([DenseTransient(one, identity, 1e-13, tol).run()[1] for one in each])
-    return Transient(Powers(form, identity, identity)).settling(tol)
+        each = _large(blocks, Start(identity, identity, ""))
+        return np.array([LargeTransient(one, 1e-13, tol).run()[1] for one in each])
+    return Transient(Powers(blocks.state_schur, identity, identity)).settling(tol)
+
+
+def _large(blocks: Blocks, start: Start) -> Iterator[LargeResponse]:
+    if blocks.order >= _MIXED and blocks.similar and start.of_one_node:
+        form, mixing = blocks.similar
+        yield MixedResponse(form, *start.of_one_node.sides(form.T.shape[-1]), mixing)
+    else:
+        for i in range(len(blocks)):
+            yield DenseResponse(blocks.state_schur[i : i + 1], *start.sides(blocks.order))
 
 
 def by_initial_responses(

@@ -11,19 +11,29 @@ from optlti.core.checks import Array
 #: comes near it only if the two largest are as close.
 _RESIDUAL = 1e-10
 
+#: A random unit vector has less than exp(−this) of a given direction about once in 10¹² times.
+_UNSEEN = 32
 
-def largest_eigenvalues(apply: Callable[[Array, Array], Array], count: int, size: int) -> Array:
+
+def largest_eigenvalues(
+    apply: Callable[[Array, Array], Array], count: int, size: int, *, most: int | None = None,
+    ceiling: float | None = None, vectors: list[Array] | None = None,
+) -> Array:  # fmt: skip
     """Return the largest eigenvalue of each positive semidefinite map, by Lanczos's recurrence.
 
     `apply(which, x)` multiplies each column of x by the map at that place of `which`. The result
-    is NaN for a map that has not converged in as many steps as it has rows.
+    is NaN for a map that has not converged in the `most` steps, or in as many as it has rows.
+    With a `ceiling`, it may be any number on the same side of that. The eigenvector of a lone map
+    is appended to `vectors`.
     """
     start = np.random.default_rng(0).standard_normal((size, 1))
     vector, previous = np.tile(start / np.linalg.norm(start), count), np.zeros((size, count))
     which, found, due = np.arange(count), np.full(count, np.nan), 4
-    alphas, betas = np.zeros((2, count, size + 1))
-    for step in range(1, size + 1):
+    most, basis = most or size, []
+    alphas, betas = np.zeros((2, count, most + 1))
+    for step in range(1, most + 1):
         image = apply(which, vector)
+        basis += [] if vectors is None else [vector]
         image -= previous * betas[which, step - 1]
         alphas[which, step] = alpha = _dots(vector, image)
         image -= vector * alpha
@@ -31,8 +41,11 @@ def largest_eigenvalues(apply: Callable[[Array, Array], Array], count: int, size
         image *= 1 / (beta + (beta == 0))
         previous, vector = vector, image
         if step == due:
-            due, taken = min(size, due + 4 + due // 8), slice(1, step + 1)
-            found[which] = list(map(_converged, alphas[which, taken], betas[which, taken]))
+            due, taken = min(most, due + 4 + due // 8), slice(1, step + 1)
+            for k in which:
+                found[k], weights = _converged(alphas[k, taken], betas[k, taken])
+                if np.isnan(found[k]) and ceiling is not None:
+                    found[k] = _side(alphas[k, taken], betas[k, taken], ceiling)
             going = np.isnan(found[which])
             which, vector, previous = (
                 which[going],
@@ -40,6 +53,8 @@ def largest_eigenvalues(apply: Callable[[Array, Array], Array], count: int, size
             )
             if not len(which):
                 break
+    if vectors is not None:
+        vectors.append(np.hstack(basis) @ weights)
     return found
 
 
@@ -47,14 +62,29 @@ def _dots(x: Array, y: Array) -> Array:
     return np.einsum("ij,ij->j", x.conj(), y).real
 
 
-def _converged(alpha: Array, beta: Array) -> float:
-    """Return the largest eigenvalue of a tridiagonal matrix if it is one of the map, else NaN."""
+def _converged(alpha: Array, beta: Array) -> tuple[float, Array]:
+    """Return the largest eigenpair of a tridiagonal matrix, with NaN unless it is the map's."""
     if not (scale := alpha.max()) > 0:
-        return 0.0
+        return 0.0, np.ones(len(alpha))
     diagonal, off, k = alpha / scale, beta[:-1] / scale, len(alpha)
     _, values, blocks, splits, failed = lapack.dstebz(diagonal, off, 2, 0, 0, k, k, 0, "B")
     if failed:
-        return np.nan
+        return np.nan, alpha
     vector, failed = lapack.dstein(diagonal, off, values[:1], blocks, splits)
     value = values[0] * scale
-    return value if not failed and abs(beta[-1] * vector[-1, 0]) <= _RESIDUAL * value else np.nan
+    converged = not failed and abs(beta[-1] * vector[-1, 0]) <= _RESIDUAL * value
+    return value if converged else np.nan, vector[:, 0]
+
+
+def _side(alpha: Array, beta: Array, ceiling: float) -> float:
+    """Return 0 if no eigenvalue of the map exceeds `ceiling`, inf if one does, and else NaN.
+
+    The next vector is p(map)·start, with p = det(x − tridiagonal)/∏β, and has length 1. So the
+    start has at most 1/p(ceiling) of any direction beyond the ceiling, after van Dorsselaer,
+    Hochstenbach and van der Vorst, "Computing probabilistic bounds for extreme eigenvalues of
+    symmetric matrices with the Lanczos method".
+    """
+    pivots, _, exceeds = lapack.dpttrf(ceiling - alpha, beta[:-1])
+    if exceeds:
+        return np.inf
+    return 0.0 if np.log(pivots / (beta + 1e-300)).sum() > _UNSEEN else np.nan

@@ -1,4 +1,4 @@
-"""The steady covariance of one dense system, refined until its residual vanishes."""
+"""Lyapunov equations of one large system: its steady covariance, and a bound on its powers."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,9 @@ from scipy.linalg import get_lapack_funcs
 
 from optlti.core.checks import Array
 from optlti.numerics.compensated import Pair, adjoint, leading_bits, product, total
+from optlti.numerics.norms import cholesky
 from optlti.numerics.poles import EPS, TRUSTED, Poles
+from optlti.numerics.tiles import times
 from optlti.numerics.triangular import Triangular
 
 _REFINEMENTS = 4
@@ -44,7 +46,7 @@ def refined(
     gain = max(sensitivity / EPS * hump, reach * largest / abs(noise[0]).max()) * cancellation
     floor = EPS / 2.0 ** leading_bits(len(P))
     if not floor * gain < TRUSTED:  # the dual equation says it more sharply
-        weights = _solver(T[::-1, ::-1].conj().T, continuous)((seen.conj().T @ seen)[::-1, ::-1])
+        weights = _observed(T, continuous, seen.conj().T @ seen)
         sharp = np.linalg.norm(weights * (reach ** (2 - continuous) * largest / size))
         if not floor * (sharp + cancellation) < TRUSTED:
             return None
@@ -86,6 +88,38 @@ def of_triangle(T: sparse.csr_array, poles: Poles, W: Array) -> Array:
             shifted[width] = -sums * plus_one[i] * plus_one.conj() / 2
         X[i] = solve(shifted, X[i] + known)[0]
     return X
+
+
+def bounds_all_powers(form: Triangular, rows: Array, right: Array) -> bool:
+    """Return whether a Lyapunov function shows that ‖rows·Tᵏ·right‖ ≤ 1 for every k.
+
+    The form G = rowsᴴ·rows falls along T in some directions, and rises in others. P adds to it all
+    the rises that are to come, so P ⪰ G never rises. That is tight where they are small, as for a
+    wave that travels down a chain. P is checked, so the solver's error does not matter.
+    """
+    T, continuous = form.T[0], form.poles.continuous
+
+    def rise(P: Array) -> Array:
+        moved = times(P, T)
+        return moved + moved.conj().T if continuous else times(T.conj().T, moved) - P
+
+    G = rows.conj().T @ rows
+    if form.error is not None or not np.isfinite(change := rise(G)).all():
+        return False
+    values, vectors = np.linalg.eigh(change)
+    if values[-1] > -0.01 * values[0]:
+        return False
+    size, speed = np.linalg.norm(G, 1), max(np.linalg.norm(T, 1), np.linalg.norm(T, np.inf))
+    rounding = 1e-13 * size * (speed if continuous else 1 + speed**2)
+    added = _observed(T, continuous, (vectors * (values.clip(0) + 2 * rounding)) @ vectors.conj().T)
+    P = G + (added := _hermitian(added))
+    tests = (-right.conj().T @ P @ right, 1), (-rise(P), -rounding), (added, 0)
+    return bool(np.linalg.norm(P, 1) < 10 * size) and all(cholesky(*x) is not None for x in tests)
+
+
+def _observed(T: Array, continuous: bool, W: Array) -> Array:
+    """Return the sum, or the integral, of TᴴᵏWTᵏ."""
+    return _solver(T[::-1, ::-1].conj().T, continuous)(W[::-1, ::-1])[::-1, ::-1]
 
 
 def _hermitian(matrix: Array) -> Array:

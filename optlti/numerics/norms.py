@@ -68,10 +68,14 @@ def _largest_eigenvalues(gram: Array) -> Array:
 
 def room_left(X: Array) -> Array | None:
     """Return the Cholesky factor of the conjugate of I − XᴴX, in a lower triangle, if ‖X‖ < 1."""
-    slack = -(_adjoint(X) @ X)
-    slack.flat[:: len(slack) + 1] += 1
+    return cholesky(-(_adjoint(X) @ X).T, 1)
+
+
+def cholesky(X: Array, shift: float = 0.0) -> Array | None:
+    """Add `shift` to the diagonal of X, and return its factor if it is then positive definite."""
+    np.einsum("ii->i", X)[:] += shift
     try:
-        factor = np.linalg.cholesky(slack.T)
+        factor = np.linalg.cholesky(X)
     except np.linalg.LinAlgError:
         return None
     return factor if factor[-1, -1].real > 0 else None  # LAPACK may pass a NaN

@@ -1,9 +1,10 @@
-"""The peak of f(k) = ‖left · Aᵏ‖ and its last excess over a level, for one large matrix.
+"""The peak of f(k) = ‖left · Aᵏ · right‖ and its last excess over a level, for one large matrix.
 
 Time is cut into octaves, and a stretch that the tests of `stretches` do not rule out is halved.
 Once a polynomial has the response there to all the digits wanted, it stands in for it, and the
-search takes no more products. The octaves end at a K with ‖Aᴷ‖ ≤ 1, since then f(k + K) ≤ f(k),
-or where the envelope of the modes is within the level. Even and odd k are searched apart.
+search takes no more products. If `right` is the identity, the octaves end at a K with ‖Aᴷ‖ ≤ 1,
+since then f(k + K) ≤ f(k). They also end where all that follows is within the level, by the modes'
+envelope, a Lyapunov function or the energy that is left. Even and odd k are searched apart.
 """
 
 import heapq
@@ -15,31 +16,30 @@ from scipy.optimize import brentq
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics.norms import strongest, within
-from optlti.numerics.stretches import Curve, Response
+from optlti.numerics.stretches import Interpolant, LargeResponse
 from optlti.numerics.transient import overflow, still_rings
-from optlti.numerics.triangular import Triangular
 
 #: The most stretches that one search may take up.
 MAX_STRETCHES = 1_000_000
 
 
-class DenseTransient:
+class LargeTransient:
     """One search on one stable system: for the peak, or with a `level` for the last excess."""
 
     def __init__(
-        self, form: Triangular, left: Array, tolerance: float, level: float | None = None
+        self, response: LargeResponse, tolerance: float, level: float | None = None
     ) -> None:
-        self._response, self._tolerance = Response(form, left), tolerance
+        self._response, self._tolerance = response, tolerance
         self._powers, self._for_peak, self._level = self._response.powers, level is None, level or 0
-        self._is_whole = np.array_equal(left, np.eye(left.shape[1]))
         self._phases = (0,) if self._powers.continuous else (0, 1)
         #: The tick of the peak so far, or the last one at which f is known to exceed the level.
         self._found = -1.0
         #: By tick, f and the vector that attains it.
         self._values: dict[float, tuple[float, Array]] = {}
+        #: The ticks at which f is only known to be within the level.
+        self._cleared: set[float] = set()
         #: The curve that has the peak so far. It is proved last, since another may top it.
-        self._held: Curve | None = None
+        self._held: Interpolant | None = None
         self._queue: list[tuple[float, int, int]] = []
 
     def run(self) -> tuple[float, float]:
@@ -63,22 +63,34 @@ class DenseTransient:
 
     def _climb(self) -> tuple[int, float]:
         """Queue the octaves up to the horizon; return that, and a K with ‖Aᴷ‖ ≤ 1."""
-        form, end, period = self._powers.form, self._add_octave(0), math.inf
+        end, period = self._add_octave(0), math.inf
         while True:
-            if math.isinf(period):
-                power = self._powers.power(end.bit_length() - 1)
-                contracts = (
-                    self._value(end) <= 1
-                    if self._is_whole
-                    else within(form.basis @ power @ form.inverse, 1)
-                )
-                period = end if contracts else period
+            if math.isinf(period) and self._contracts(end):
+                period = end
             if period <= end and self._value(end) <= self._level:
                 return end, period
             start, end = end, self._add_octave(end)
-            rings = self._for_peak and self._response.rings(start, start)
-            if rings and self._response.is_within_by_modes(end, math.inf, self._level):
+            if self._for_peak and self._peak_has_passed(start, end):
                 return end, period
+
+    def _contracts(self, tick: int) -> bool:
+        """Return whether f cannot be larger so many ticks later, which are a power of two."""
+        (whole, repeats), form = self._response.is_identity, self._powers.form
+        if whole or not repeats:
+            return repeats and self._value(tick) <= 1
+        power = form.basis @ self._powers.power(tick.bit_length() - 1) @ form.inverse
+        return self._response.within(self._powers.rounded(power)[None], 1)
+
+    def _peak_has_passed(self, start: int, end: int) -> bool:
+        """Return whether f stays within the level after an octave."""
+        response, level = self._response, self._level
+        if response.rings(start, start) and response.is_within_by_modes(end, math.inf, level):
+            return True
+        if 0.9 * self._value(start) < self._value(end) < self._value(start):
+            return response.stays_within(end, level)
+        return not response.is_identity[1] and all(
+            response.tail(end + phase) <= level for phase in self._phases
+        )
 
     def _add_octave(self, start: int) -> int:
         level = max(start.bit_length() - 1, self._response.first)
@@ -95,7 +107,7 @@ class DenseTransient:
         return (self._values.get(tick) or self._record(tick, self._response.at(tick)))[0]
 
     def _record(self, tick: float, matrix: Array) -> tuple[float, Array]:
-        self._values[tick] = value, direction = strongest(matrix)
+        self._values[tick] = value, direction = self._response.strongest(matrix)
         if not math.isfinite(value):
             raise overflow()
         if value > self._level * (1 + 4e-16 * self._for_peak):
@@ -127,7 +139,7 @@ class DenseTransient:
             self._add(start, level - 1)
             self._add(start + length // 2, level - 1)
 
-    def _settle(self, curve: Curve) -> None:
+    def _settle(self, curve: Interpolant) -> None:
         if self._for_peak:
             self._find_crest(curve, *curve.ends)
         if not (self._for_peak and abs(self._found - curve.middle) <= curve.ends[1]):
@@ -137,7 +149,7 @@ class DenseTransient:
         if topped:
             self._prove(topped)
 
-    def _find_crest(self, curve: Curve, low: float, high: float) -> None:
+    def _find_crest(self, curve: Interpolant, low: float, high: float) -> None:
         """Record a crest, if the norm rises at one end of this piece and falls at the other."""
 
         def slope(tick: float) -> float:
@@ -148,7 +160,7 @@ class DenseTransient:
             near = max(curve.grain, curve.ends[1] * math.sqrt(self._tolerance))
             brentq(slope, low, high, xtol=near, disp=False)
 
-    def _prove(self, curve: Curve) -> None:
+    def _prove(self, curve: Interpolant) -> None:
         """Cut a curve into pieces that are within the level, and record what exceeds it."""
         # Beside a crest, a piece passes if its length is a few times its distance.
         offsets = 16 * math.sqrt(self._tolerance) * curve.ends[1] * 8.0 ** np.arange(8)
@@ -157,11 +169,9 @@ class DenseTransient:
             (low, high), before = stack.pop(), self._level
             if self._is_past(curve.middle + high):
                 continue
-            if high - low <= curve.grain:
-                self._check(curve, low)
-                self._check(curve, high)
-                continue
-            if curve.is_within(low, high, before * (1 + self._tolerance / 2)):
+            ends = [self._check(curve, low), self._check(curve, high)]
+            room = self._level * (1 + self._tolerance / 2)
+            if high - low <= curve.grain or (all(ends) and curve.is_within(low, high, room)):
                 continue
             fence = self._found - curve.middle + np.r_[-offsets[::-1], offsets]
             fence = fence[(low + curve.grain <= fence) & (fence <= high - curve.grain)]
@@ -174,7 +184,7 @@ class DenseTransient:
                 if self._level > before * (1 + self._tolerance):
                     self._find_crest(curve, *piece)
 
-    def _round_crossing(self, curve: Curve) -> list[tuple[float, float]]:
+    def _round_crossing(self, curve: Interpolant) -> list[tuple[float, float]]:
         """Cut a curve that falls through the level where it does, which is quicker than halving."""
         (low, high), above, below = curve.ends, list[float](), list[float]()
 
@@ -190,14 +200,19 @@ class DenseTransient:
         cut = min(tick for tick in below if tick > last)
         return [(last, cut), (cut, high)]
 
-    def _on(self, curve: Curve, tick: float) -> float:
+    def _on(self, curve: Interpolant, tick: float) -> float:
         """Return the norm at a tick of a curve, and record it."""
         known = self._values.get(curve.middle + tick)
         return (known or self._record(curve.middle + tick, curve.at(tick)))[0]
 
-    def _check(self, curve: Curve, tick: float) -> None:
-        if not within((matrix := curve.at(tick))[None], self._level):
-            self._record(curve.middle + tick, matrix)
+    def _check(self, curve: Interpolant, tick: float) -> bool:
+        """Return whether the norm at a tick of a curve is within the level; if not, record it."""
+        if (when := curve.middle + tick) not in self._values and when not in self._cleared:
+            if self._response.within((matrix := curve.at(tick))[None], self._level):
+                self._cleared.add(when)
+            else:
+                self._record(when, matrix)
+        return when in self._cleared or self._values[when][0] <= self._level * (1 + 4e-16)
 
     def _is_past(self, end: float) -> bool:
         """Return whether an excess is known after a stretch, which then does not matter."""

@@ -1,0 +1,150 @@
+"""The hump and the settling time of systems whose modes mix, against plain iteration."""
+
+import control as ct
+import networkx as nx
+import numpy as np
+import pytest
+from oracles import draws
+from scipy import sparse
+from scipy.linalg import expm
+from scipy.optimize import minimize_scalar
+
+import optlti as ol
+from optlti.analysis import transient
+from optlti.numerics import krylov, lyapunov
+from optlti.numerics.triangular import lapack_form
+
+s, z = ct.tf("s"), ct.tf("z")
+
+
+def drawn(rng, kind):
+    """Return a stable system on a digraph or under a preconditioner, often lightly damped."""
+    n = int(rng.integers(14, 40))
+    if kind < 2:
+        X = rng.normal(size=(2 * n, n)) * np.geomspace(1, 10 ** rng.uniform(0, 3), n)
+        problem = ol.quadratic(X.T @ X, preconditioner="jacobi")
+        if kind:
+            return ol.accelerated_flow(problem, damping=10 ** rng.uniform(-1, 0.5))
+        tuned = [ol.heavy_ball, ol.nesterov, ol.triple_momentum][rng.integers(3)](problem)
+        return tuned if rng.integers(2) else ol.momentum(problem, 0.5 / problem.L, 0.95)
+    links = nx.gnm_random_graph(n, 3 * n, int(rng.integers(1000)), True)
+    net = ol.network(nx.compose(nx.cycle_graph(n, nx.DiGraph), links), directed=True)
+    while True:
+        damping = 10 ** rng.uniform(-0.5, 0.7)
+        if kind == 2:
+            system = ol.multi_agent(1 / (s**2 + damping * s), net, 1 + rng.uniform(0, 1) * s)
+        else:
+            system = ol.momentum(net, rng.uniform(0.02, 0.2), rng.uniform(-0.5, 0.6))
+        if ol.rate(system) < 0.97:
+            return system
+
+
+def norms(system, left, right, count):
+    """Return the times of a grid, and the norms there."""
+    A, step = system.A, 1 if system.dt else 0.1 / abs(ol.poles(system)).max()
+    advance, rows, found = A if system.dt else expm(A * step), left, []
+    for _ in range(count):
+        found.append(np.linalg.norm(rows @ right, 2))
+        rows = rows @ advance
+    return step * np.arange(count), np.array(found)
+
+
+def own_states(system):
+    """Return a system whose states are those in which its transient is measured."""
+    if not system.problem.is_network:
+        return system
+    M = system.problem.matrix()
+    U = np.linalg.svd(np.ones((len(M), 1)))[0][:, 1:]
+    return system.on(ol.coupling(U.T @ M @ U))
+
+
+def highest(system, left, right, count=400):
+    times, values = norms(system, left, right, count)
+    if system.dt or not (k := values.argmax()):
+        return values.max()
+    crests = np.flatnonzero(values[1:-1] >= np.maximum(values[:-2], values[2:])) + 1
+    return max(
+        -minimize_scalar(
+            lambda t: -np.linalg.norm(left @ expm(system.A * t) @ right, 2),
+            bounds=times[[k - 1, k + 1]],
+            options={"xatol": 1e-8},
+        ).fun
+        for k in crests[values[crests] > 0.99 * values[k]]
+    )
+
+
+@pytest.mark.parametrize("seed", draws(12))
+@pytest.mark.parametrize("mixed", [0, 10**6], ids=["by modes", "dense"])
+def test_against_iteration(seed, mixed, monkeypatch):
+    monkeypatch.setattr(transient, "_MIXED", mixed)
+    system = drawn(np.random.default_rng(seed), seed % 4)
+    model = own_states(system)
+    identity, n = np.eye(model.nstates), model.problem.n
+    peak = ol.hump(system, engine="modal")
+    assert peak.kind == "exact"
+    assert peak == pytest.approx(highest(model, identity, identity), rel=1e-9)
+    if seed % 4 != 2:
+        rest = np.vstack([identity[:n, :n], identity[:n, :n] * bool(system.dt)])
+        left = np.kron(ol.hump(system, start="rest")._start.each.left, np.eye(n))
+        for start, right in ("rest", rest), ("any", identity):
+            found = ol.hump(system, start=start, engine="modal")
+            assert found == pytest.approx(highest(model, left, right), rel=1e-9)
+    settled = ol.settling_time(system, 0.05, engine="modal")
+    if system.dt:
+        values = norms(model, identity, identity, int(settled) + 200)[1]
+        assert settled == np.flatnonzero(values > 0.05)[-1] + 1
+    else:
+        values = norms(model, expm(model.A * settled), identity, 300)[1]
+        assert values[0] == pytest.approx(0.05, rel=1e-8)
+        assert values.argmax() == 0
+
+
+def test_one_start_on_a_large_problem():
+    system = drawn(rng := np.random.default_rng(5), 0)
+    n, x = system.problem.n, rng.normal(size=system.problem.n)
+    left = np.kron(ol.hump(system, start="rest")._start.each.left, np.eye(n))
+    expected = highest(system, left, np.r_[x, x][:, None])
+    assert ol.hump(system, start=x, engine="modal") == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("agent", "controller"),
+    [(1 / (s**2 + s), 1 + s / 2), (1 / (s**2 + 2 * s), 1), (0.1 / (z - 1) / (z - 0.2), 1)],
+)
+def test_the_plateau_of_a_platoon(agent, controller, monkeypatch):
+    verdicts = []
+
+    def noted(*arguments):
+        verdicts.append(lyapunov.bounds_all_powers(*arguments))
+        return verdicts[-1]
+
+    monkeypatch.setattr("optlti.numerics.dense_response.bounds_all_powers", noted)
+    chain = ol.coupling(sparse.eye_array(50) - sparse.eye_array(50, k=-1))
+    system, identity = ol.multi_agent(agent, chain, controller), np.eye(100)
+    peak = ol.hump(system, engine="modal")
+    assert verdicts[-1]
+    assert peak == pytest.approx(highest(system, identity, identity, 600), rel=1e-10)
+
+
+@pytest.mark.parametrize("seed", draws(20))
+def test_a_lyapunov_function_never_bounds_too_low(seed):
+    rng = np.random.default_rng(seed)
+    A = np.diag(rng.uniform(0.9, 0.999, 6)) + np.triu(rng.normal(size=(6, 6)), 1) * 1e-3
+    if continuous := seed % 2 == 1:
+        A = A - np.eye(6)
+    form, rows = lapack_form(A[None], continuous), np.eye(6) + 0.02 * rng.normal(size=(6, 6))
+    step = expm(A) if continuous else A
+    top = max(np.linalg.norm(rows @ np.linalg.matrix_power(step, k), 2) for k in range(300))
+    verdicts = [
+        lyapunov.bounds_all_powers(form, rows @ form.basis[0] / (top * share), form.inverse[0])
+        for share in (1 - 1e-9, 1.1)
+    ]
+    assert verdicts == [False, True]
+
+
+@pytest.mark.parametrize("gap", [1e-11, 1e-6, 1e-2, 0.5])
+def test_the_side_of_a_ceiling(gap):
+    below = np.r_[np.linspace(0, 0.45, 500), 1 - gap]
+    maps = np.column_stack([below, np.r_[below[:-1], 1 + gap]])
+    found = krylov.largest_eigenvalues(lambda which, x: maps[:, which] * x, 2, 501, ceiling=1.0)
+    assert found[0] < 1 < found[1]
