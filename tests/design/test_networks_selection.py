@@ -15,7 +15,7 @@ import pytest
 from designs import karate
 
 import optlti as ol
-from optlti.design.networks import candidates, exchange
+from optlti.design.networks import candidates, exchange, mixed
 
 EVERY_DESIGN = [
     ol.edge_sensitivity,
@@ -45,7 +45,7 @@ def test_known_choices(effort, monkeypatch):
 @pytest.mark.parametrize("seed", oracles.draws(4))
 def test_within_a_percent_of_exhaustive_search(seed, monkeypatch):
     """Without trying every set, as it otherwise would for some of these."""
-    monkeypatch.setattr(exchange.Search, "is_exhaustive", lambda *_: False)
+    monkeypatch.setattr(exchange.Exchange, "is_exhaustive", lambda *_: False)
     rng, n = np.random.default_rng(seed), 12
     graph = designs.connected(n, rng.uniform(0.2, 0.5), rng)
     net, M = ol.network(graph), nx.laplacian_matrix(graph).toarray()
@@ -95,6 +95,30 @@ def test_all_pairs_are_the_default(seed, monkeypatch):
     pairs = [x for x in combinations(range(7), 2) if x not in case.weights]
     expected = ol.best_edges(case.system, 2, pairs).value
     assert ol.best_edges(case.system, 2).value == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", oracles.draws(4))
+def test_a_shortlist_holds_the_best_where_the_modes_mix(seed, monkeypatch):
+    monkeypatch.setattr(mixed, "_EFFORT", 0)
+    rng, n = np.random.default_rng(seed), 36
+    graph = designs.connected(n, 0.12, rng)
+    net, M = ol.network(graph), nx.laplacian_matrix(graph).toarray()
+    B, C, alpha = rng.normal(size=(n, 5)), rng.normal(size=(9, n)), 1.8 / net.L
+    system = ol.gradient_descent(net, alpha=alpha).with_noise(B).with_output(C)
+
+    def least(laplacians, B, C, first):
+        values, V = np.linalg.eigh(laplacians)
+        poles, V = 1 - alpha * values[:, first:], V[..., first:]
+        K = 1 / (1 - poles[:, None] * poles[..., None])
+        J = (K * (V.mT @ B @ B.mT @ V) * (V.mT @ C.mT @ C @ V)).sum(axis=(1, 2))
+        return pytest.approx(J[abs(poles).max(axis=1) < 1].min(), rel=1e-9)
+
+    E = np.array([np.eye(n)[u] - np.eye(n)[v] for u, v in nx.non_edges(graph)])
+    assert ol.best_edges(system, 1).value == least(M + E[:, None] * E[..., None], B, C, 1)
+    monkeypatch.setattr(mixed, "_SHORTLIST", 5)
+    kept = np.array(list(combinations(range(n), n - 1)))
+    held = M[kept[:, :, None], kept[:, None]]
+    assert ol.best_leaders(system, 1).value == least(held, B[kept], C.T[kept].mT, 0)
 
 
 def test_what_would_destabilize_is_skipped():

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -31,9 +31,14 @@ def incidence(choices: Sequence[Choice], n: int) -> Array:
 
 
 class Batch(ABC):
-    """Candidates with the columns e, along the last axis of every result."""
+    """Candidates with the columns e. Every result has an entry for each."""
 
     size: int
+
+    @property
+    @abstractmethod
+    def ends(self) -> Array:
+        """The `Choice` of each entry, as a row."""
 
     @abstractmethod
     def forms(self, M: Array) -> Array:
@@ -41,7 +46,7 @@ class Batch(ABC):
 
     @abstractmethod
     def products(self, X: Array, Y: Array) -> Array:
-        """Return eᵀXYᵀe, for stacks of matrices too."""
+        """Return eᵀXYᵀe."""
 
     @abstractmethod
     def barred(self, chosen: Sequence[Choice]) -> Array:
@@ -56,21 +61,26 @@ class Listed(Batch):
     """Candidates that are given one by one, as the rows of `ends`, for a Λ with n rows."""
 
     def __init__(self, ends: Array, n: int) -> None:
-        self._ends, self.size, self._linked = ends, len(ends), ends[:, 1] < n
+        self._ends, self._n, self.size, self._linked = ends, n, len(ends), ends[:, 1] < n
         self._first, self._second = ends[:, 0], ends[:, 1] * self._linked
+
+    def __getitem__(self, places: Array) -> Self:
+        return type(self)(self._ends[places], self._n)
+
+    @property
+    def ends(self) -> Array:
+        return self._ends
 
     def forms(self, M: Array) -> Array:
         i, j = self._first, self._second
         return M[i, i] + self._linked * (M[j, j] - 2 * M[i, j])
 
     def products(self, X: Array, Y: Array) -> Array:
-        return np.einsum("...k,...k->...", self._along(X), self._along(Y))
+        return np.einsum("ik,ik->i", self.along(X), self.along(Y))
 
-    def _along(self, X: Array) -> Array:
-        rows = X[..., self._first, :]
-        return (
-            rows - X[..., self._second, :] * self._linked[:, None] if self._linked.any() else rows
-        )
+    def along(self, X: Array) -> Array:
+        """Return eᵀX, as a row."""
+        return X[self._first] - X[self._second] * self._linked[:, None]
 
     def barred(self, chosen: Sequence[Choice]) -> Array:
         marks = np.zeros(self.size, dtype=bool)
@@ -96,6 +106,10 @@ class Band(Batch):
         self.size = self._shape[0] * self._shape[1]
         self._linked = self.links[self._rows, self._columns].nonzero()
 
+    @property
+    def ends(self) -> Array:
+        return self.start + np.indices(self._shape).reshape(2, -1).T
+
     def forms(self, M: Array) -> Array:
         found, diagonal = -2 * M[self._rows, self._columns], M.diagonal()
         found += diagonal[self._rows, None]
@@ -103,12 +117,10 @@ class Band(Batch):
         return found.ravel()
 
     def products(self, X: Array, Y: Array) -> Array:
-        X, Y = np.broadcast_arrays(X[..., self._columns, :], Y[..., self._columns, :])
-        own, count = np.einsum("...k,...k->...", X, Y)[..., None], self._shape[0]
-        ones = np.ones_like(own)
-        left = np.concatenate([part[..., :count, :] for part in (-X, -Y, own, ones)], axis=-1)
-        found = left @ np.concatenate([Y, X, ones, own], axis=-1).mT
-        return found.reshape(*found.shape[:-2], -1)
+        X, Y = X[self._columns], Y[self._columns]
+        own = np.einsum("ik,ik->i", X, Y)[:, None]
+        left = np.hstack([part[: self._shape[0]] for part in (-X, -Y, own, np.ones_like(own))])
+        return (left @ np.hstack([Y, X, np.ones_like(own), own]).T).ravel()
 
     def barred(self, chosen: Sequence[Choice]) -> Array:
         marks, count = np.zeros(self._shape, dtype=bool), self._shape[0]

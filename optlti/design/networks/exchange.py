@@ -1,14 +1,14 @@
 """The search for the best few choices: greedy, and then exchanges of one for another."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from optlti.core.progress import Bar
-from optlti.design.networks.candidates import Batch, Choice
+from optlti.design.networks.candidates import Choice
 from optlti.design.networks.updates import Updates
 
 #: About this many nanoseconds go to trying every set, or else to further starts.
@@ -29,12 +29,12 @@ class Outcome(NamedTuple):
         return (self.unstable, self.variance + 1e-9 * abs(self.variance)) < other[:2]
 
 
-class Search:
+class Exchange:
     """Choices among `total` candidates. A pass scores them all as the next one."""
 
-    def __init__(self, updates: Updates, batches: Sequence[Batch], total: int, bar: Bar) -> None:
-        self._updates, self._batches, self._total, self._bar = updates, batches, total, bar
-        self._passes = _EFFORT / (updates.cost[0] * total + updates.cost[1])
+    def __init__(self, updates: Updates, total: int, bar: Bar) -> None:
+        self._updates, self._total, self._bar = updates, total, bar
+        self._passes = _EFFORT / updates.cost
         self._known: dict[frozenset[Choice], Outcome] = {}
 
     def is_exhaustive(self, count: int) -> bool:
@@ -91,9 +91,8 @@ class Search:
         """Return the best few sets that have one more choice."""
         found = []
         with np.errstate(all="ignore"):  # for what is barred, or on the boundary
-            scores = self._updates.after(chosen)
-            for batch in self._batches:
-                (unstable, J), barred = scores(batch), batch.barred(chosen)
+            for batch, unstable, J in self._updates.after(chosen):
+                barred = batch.barred(chosen)
                 unstable += ~np.isfinite(J)
                 np.putmask(unstable, barred, np.iinfo(unstable.dtype).max)
                 np.putmask(J, np.isnan(J), np.inf)

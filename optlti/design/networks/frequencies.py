@@ -33,6 +33,22 @@ class Rule(NamedTuple):
         """The derivative of h by λ, times p²."""
         return self.N[1] * self.p[0] - self.N[0] * self.p[1]
 
+    def gradient(self, values: Array, W: Array, M: Array) -> tuple[float, Array]:
+        """Return J = Σ K ∘ W ∘ M and its derivative by Λ, where W = BBᵀ and M = CᵀC.
+
+        All are in the eigenbasis. K is the covariance of two modes; its divided differences enter.
+        """
+        h, inverse = self.at(values)
+        slopes = self.slope[:, None] * inverse**2
+        K, rising = (h.T @ h.conj()).real, (slopes.T @ h.conj()).real
+        gaps = values[:, None] - values
+        # Nearer than this, a derivative is more accurate than a difference.
+        reach = 1e-5 * np.sqrt(K.diagonal() / ((abs(slopes) ** 2).sum(axis=0) + 1e-300))
+        close = abs(gaps) <= np.minimum.outer(reach, reach)
+        apart = ((K * M) @ W - M @ (K * W)) / np.where(close, 1, gaps)
+        together = ((rising * M) @ W + M @ (rising * W).T) / 2
+        return float((K * W * M).sum()), 2 * np.where(close, together, apart)
+
 
 class Frequencies:
     """Gauss rules with `points` nodes on panels that are short beside their distance to a pole."""

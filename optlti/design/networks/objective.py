@@ -57,19 +57,8 @@ class Objective:
         return float(J), gradient
 
     def _by_pairs(self, w: Array) -> tuple[float, Array]:
-        """J is Σ K ∘ W ∘ M in the eigenbasis, and its gradient takes divided differences of K."""
         variables, setting = self._variables, self._setting
         values, V = eigenbasis(dense(variables.laplacian(w)), setting.leaderless)
         W, M = ((along := V.T @ S) @ along.T for S in setting.factors)
-        rule = self._frequencies.rule(values)
-        h, inverse = rule.at(values)
-        slopes = rule.slope[:, None] * inverse**2
-        K, rising = (h.T @ h.conj()).real, (slopes.T @ h.conj()).real
-        gaps = values[:, None] - values
-        # Nearer than this, a derivative is more accurate than a difference.
-        reach = 1e-5 * np.sqrt(K.diagonal() / ((abs(slopes) ** 2).sum(axis=0) + 1e-300))
-        close = abs(gaps) <= np.minimum.outer(reach, reach)
-        apart = ((K * M) @ W - M @ (K * W)) / np.where(close, 1, gaps)
-        together = ((rising * M) @ W + M @ (rising * W).T) / 2
-        gradient = 2 * variables.forms(V @ np.where(close, together, apart) @ V.T)
-        return float((K * W * M).sum()), gradient
+        J, gradient = self._frequencies.rule(values).gradient(values, W, M)
+        return J, variables.forms(V @ gradient @ V.T)

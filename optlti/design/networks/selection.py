@@ -16,11 +16,12 @@ from optlti.core.progress import progress
 from optlti.core.value import Value
 from optlti.design.networks import candidates as batches
 from optlti.design.networks.candidates import GROUND, Batch, Choice
-from optlti.design.networks.exchange import Search
+from optlti.design.networks.exchange import Exchange
+from optlti.design.networks.mixed import ByFrequencies
 from optlti.design.networks.resolvents import partial_fractions, rounding
 from optlti.design.networks.results import ByEdge, Edge, NetworkDesign, unstable
 from optlti.design.networks.setting import MIXED, Setting
-from optlti.design.networks.updates import ByFrequencies, ByResolvents, Updates, eigenvalue_range
+from optlti.design.networks.updates import ByResolvents, Updates, eigenvalue_range
 from optlti.problems import labels
 from optlti.problems.network import Graph
 from optlti.problems.shaping import Labels
@@ -176,7 +177,7 @@ def _pairs(given: Iterable[Edge] | Graph, nodes: Sequence[Hashable]) -> Array:
     return places
 
 
-def _updates(setting: Setting, leaders: bool, count: int) -> Updates:
+def _updates(setting: Setting, leaders: bool, count: int, offered: list[Batch]) -> Updates:
     span, problem = eigenvalue_range(setting, leaders, count), setting.problem
     # A resolvent of today's Λ does not exist at one of its eigenvalues.
     is_regular = setting.is_stable(problem.spectrum) or problem.n > MOST_MIXED
@@ -189,9 +190,9 @@ def _updates(setting: Setting, leaders: bool, count: int) -> Updates:
         checks.fits(
             "The resolvents", held / 1.6, "Design a part of the network, or a simpler loop."
         )
-        return ByResolvents(setting, leaders, span, f)
+        return ByResolvents(setting, leaders, span, offered, f)
     setting.require_at_most(MOST_MIXED, when=MIXED)
-    return ByFrequencies(setting, leaders, span)
+    return ByFrequencies(setting, leaders, span, offered)
 
 
 def _changed(setting: Setting, leaders: bool, chosen: Sequence[Choice]) -> tuple[Topology, list]:
@@ -217,9 +218,9 @@ def _design(
     chosen: Sequence[Choice] = ()
     is_proved = False
     if count:
-        updates = _updates(setting, leaders, count)
+        updates = _updates(setting, leaders, count, offered)
         with progress(None, f"passes over the {lever}") as bar:
-            search = Search(updates, offered, total, bar)
+            search = Exchange(updates, total, bar)
             found = search.best(count)
         if not found.unstable or math.isinf(before):
             chosen = found.chosen

@@ -6,7 +6,7 @@ The sign of that denominator also says whether an eigenvalue has crossed the res
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,12 +14,11 @@ import numpy as np
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.networks.candidates import Batch, Choice, incidence
-from optlti.design.networks.frequencies import Frequencies, Rule, eigenbasis
 from optlti.design.networks.resolvents import PartialFractions, Resolvent
 from optlti.design.networks.setting import Setting
 
-#: For a batch of candidates, how many modes each leaves unstable, and the variance with it.
-Scorer: TypeAlias = Callable[[Batch], tuple[Array, Array]]
+#: A batch of candidates, how many modes each leaves unstable, and the variance with it.
+Scores: TypeAlias = tuple[Batch, Array, Array]
 
 #: A denominator this small puts an eigenvalue on the boundary.
 _MARGINAL = 1e-9
@@ -35,8 +34,8 @@ def eigenvalue_range(setting: Setting, leaders: bool, count: int) -> tuple[float
 class Updates(ABC):
     """Scores for new leaders, or for new edges, that keep the eigenvalues in the range `span`."""
 
-    #: About the number of nanoseconds that it takes to score one candidate, and to get ready to.
-    cost: tuple[float, float]
+    #: About the number of nanoseconds that a pass over the candidates takes.
+    cost: float
 
     def __init__(self, setting: Setting, leaders: bool, span: tuple[float, float]) -> None:
         self._setting, self._leaders, self._span = setting, leaders, span
@@ -46,8 +45,8 @@ class Updates(ABC):
         self._low_is_unstable = self._unstable(np.array(span[:1]))
 
     @abstractmethod
-    def after(self, chosen: Sequence[Choice]) -> Scorer:
-        """Return the scores of what might be added to these choices."""
+    def after(self, chosen: Sequence[Choice]) -> Iterator[Scores]:
+        """Yield the scores of what might be added to these choices."""
 
     def _unstable(self, values: Array) -> int:
         values = np.maximum(values, self._span[0])
@@ -84,16 +83,19 @@ class ByResolvents(Updates):
     """For J = trace(W·f(Λ)): a few resolvents of today's Λ, and Woodbury's formula."""
 
     def __init__(
-        self, setting: Setting, leaders: bool, span: tuple[float, float], f: PartialFractions
+        self,
+        setting: Setting,
+        leaders: bool,
+        span: tuple[float, float],
+        batches: Sequence[Batch],
+        f: PartialFractions,
     ) -> None:
         super().__init__(setting, leaders, span)
         S, laplacian, n = setting.shaped, setting.topology.laplacian(), setting.size
         #: Whether the average joins the modes, as it does with a first leader.
         self._joins = leaders and setting.leaderless
-        self._constant, self._energy = (
-            f.constant,
-            setting.energy(setting.leaderless and not leaders),
-        )
+        self._batches, self._constant = batches, f.constant
+        self._energy = setting.energy(setting.leaderless and not leaders)
         self._own = np.ones(n) if S is None else (S * S).sum(axis=1)
         self._ones = np.ones(n) if S is None else S @ S.sum(axis=0)
         terms, self._at_borders = dict(f.terms), []
@@ -114,22 +116,24 @@ class ByResolvents(Updates):
         if not setting.is_stable(setting.problem.spectrum):
             values = np.linalg.eigvalsh(laplacian.toarray())[int(setting.leaderless) :]
             self._today += self._unstable(values)
-        self.cost = 15 * len(terms), 1.5e5 * len(terms)
+        self.cost = len(terms) * (1.5e5 + 15 * sum((~x.barred(())).sum() for x in batches))
 
-    def after(self, chosen: Sequence[Choice]) -> Scorer:
+    def after(self, chosen: Sequence[Choice]) -> Iterator[Scores]:
         X = incidence(chosen, self._setting.size)
         J = self._constant * (self._energy - self._leaders * (self._own @ X).sum())
         count = self._today - self._leaders * self._low_is_unstable * len(chosen)
         try:
             parts = [self._woodbury(term, X) for term in self._terms]
         except np.linalg.LinAlgError:  # an eigenvalue is on a border, which is a dead end
-            return lambda batch: (np.full(batch.size, len(X)), np.full(batch.size, np.inf))
+            yield from (
+                (x, np.full(x.size, len(X)), np.full(x.size, np.inf)) for x in self._batches
+            )
+            return
         J += sum((term.c * part[0]).real for term, part in zip(self._terms, parts, strict=True))
         for (_, sign), index in zip(self._borders, self._at_borders, strict=True):
             negative = int((np.linalg.eigvalsh(parts[index][1]) < 0).sum())
             count += sign * (negative - self._leaders * len(chosen))
-
-        def scores(batch: Batch) -> tuple[Array, Array]:
+        for batch in self._batches:
             found, denominators = np.full(batch.size, J), []
             if self._leaders:
                 found -= self._constant * batch.products(self._own[:, None], np.ones((len(X), 1)))
@@ -146,11 +150,8 @@ class ByResolvents(Updates):
                 above /= below
                 above *= term.c
                 found -= above.real
-            return self._count(
-                count, [denominators[k] for k in self._at_borders], batch.size
-            ), found
-
-        return scores
+            at_borders = [denominators[k] for k in self._at_borders]
+            yield batch, self._count(count, at_borders, batch.size), found
 
     def _woodbury(self, term: _Term, X: Array) -> tuple[complex, Array, Array, Array, Array]:
         """Return the new trace(WR), M, and U, A, B: R loses UAᵀ = UM⁻¹Uᵀ, and RWR's forms ABᵀ."""
@@ -176,61 +177,3 @@ class ByResolvents(Updates):
         edge = batch.products(term.toward_average[:, None], ones)
         scale = corner or 1.0
         return (corner * s - 2 * edge + r * self._ones.sum()) / scale, (corner * r - 1) / scale
-
-
-class ByFrequencies(Updates):
-    """For any B and C: at each frequency, the transfer matrix changes by a term of rank one."""
-
-    def __init__(self, setting: Setting, leaders: bool, span: tuple[float, float]) -> None:
-        super().__init__(setting, leaders, span)
-        self._laplacian, n = setting.topology.laplacian().toarray(), setting.size
-        near = [end * (1 - sign * np.geomspace(1e-4, 0.1, 12)) for end, sign in self._borders]
-        probes = np.concatenate([np.geomspace(*span, 100), np.linspace(*span, 300), *near])
-        probes = probes[[not self._unstable(x) for x in probes[:, None]]]
-        self._rule = Frequencies(setting.loop, setting.problem.L, 6).rule(probes)
-        samples, width = self._rule.p.shape[1], sum(S.shape[1] for S in setting.factors)
-        self.cost = samples * (40 + n + width), 5e5 + n * n * (n + samples * width) / 2
-
-    def after(self, chosen: Sequence[Choice]) -> Scorer:
-        setting, X = self._setting, incidence(chosen, self._setting.size)
-        kept = ~X.any(axis=1) if self._leaders else np.ones(len(X), dtype=bool)
-        laplacian = (self._laplacian + X @ X.T)[np.ix_(kept, kept)]
-        values, vectors = eigenbasis(laplacian, setting.leaderless and not self._leaders)
-        V = np.zeros((len(X), len(values)))
-        V[kept] = vectors
-        B, C = (V.T @ S for S in setting.factors)
-
-        def scores(batch: Batch) -> tuple[Array, Array]:
-            run = max(1, 2**19 // max(batch.size * (1 + 7 * self._leaders), 4 * V.size))
-            rules = (
-                Rule(*(part[:, start : start + run] for part in self._rule))
-                for start in range(0, self._rule.p.shape[1], run)
-            )
-            J = sum(self._squares(rule, values, V, B, C, batch) for rule in rules)
-            # An eigenvalue that is on a border counts as just past it.
-            gaps = (values - end + sign * 1e-12 * end for end, sign in self._borders)
-            denominators = [batch.products(V / gap, V) + (not self._leaders) for gap in gaps]
-            shifted = values.copy()
-            for end, sign in self._borders:
-                shifted[abs(values - end) < 1e-12 * end] = end * (1 + sign * 1e-9)
-            return self._count(self._unstable(shifted), denominators, batch.size), np.asarray(J)
-
-        return scores
-
-    def _squares(
-        self, rule: Rule, values: Array, V: Array, B: Array, C: Array, batch: Batch
-    ) -> Array:
-        """Return Σ‖H + Σ gain·yxᵀ‖² over the frequencies, where x = Xᵀe and y = Yᵀe."""
-        h, inverse = rule.at(values)
-        H, scaled = (C.T * h[:, None]) @ B, V * inverse[:, None]
-        below = rule.p[1, :, None] * batch.products(scaled, V) + (not self._leaders)
-        terms = [(rule.slope[:, None] / below, scaled @ B, scaled @ C)]
-        if self._leaders and rule.N[1].any():  # a leader also loses what passed straight through
-            terms.append(((-rule.N[1] / rule.p[1])[:, None], V @ B, V @ C))
-        total = np.vdot(H, H)
-        for gain, X, Y in terms:
-            part = 2 * batch.products(Y @ H.conj(), X)
-            for other, X2, Y2 in terms:
-                part += other.conj() * batch.products(X, X2.conj()) * batch.products(Y, Y2.conj())
-            total = total + (gain * part).sum(axis=0)
-        return total.real
