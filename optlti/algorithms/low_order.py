@@ -16,15 +16,11 @@ class LowOrder:
 
     def __init__(self, at_m: Polynomial, at_L: Polynomial, continuous: bool) -> None:
         self.order, self.continuous = at_m.degree(), continuous
-        self._ends = np.array(
-            [
-                [
-                    float(x)
-                    for x in (p[0], p[1] / 2, p(1), p(-1), 1 - p[0], 1 + p[1] / 2, 1 - p[1] / 2)
-                ]
-                for p in (at_m, at_L)
-            ]
+        rows = (
+            (p[0], p[1] / 2, p(1), p(-1), 1 - p[0], 1 + p[1] / 2, 1 - p[1] / 2)
+            for p in (at_m, at_L)
         )
+        self._ends = np.array([list(map(float, row)) for row in rows])
         self._discriminant = [
             float(p[1] * q[1] / 4 - (p[0] + q[0]) / 2)
             for p, q in ((at_m, at_m), (at_m, at_L), (at_L, at_L))
@@ -67,12 +63,8 @@ def _discrete_roots(table: Array, root: Array, pair: Array) -> Poles:
     slow = abs(half) + root
     fast = np.divide(product, slow, out=np.zeros_like(slow), where=slow > 0)
     fast_gap = np.where(fast < 0, far / (1 + slow), distance + root)
-    logs = log_modulus(
-        np.array([abs(fast), slow, product]),
-        np.array(
-            [fast_gap, -_larger_root(distance, near, root), np.where(pair, one_less_product, 0)]
-        ),
-    )
+    gaps = fast_gap, -_larger_root(distance, near, root), np.where(pair, one_less_product, 0)
+    logs = log_modulus(np.array([abs(fast), slow, product]), np.array(gaps))
     turn = np.array([[-1j], [1j]])
     values = sign * np.where(pair, abs(half) + turn * root, [fast, slow])
     logs = np.where(pair, logs[2] / 2 + turn * np.arctan2(root, abs(half)), logs[:2])

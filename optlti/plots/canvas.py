@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike
 
+from optlti.plots.scales import readable_ticks
 from optlti.plots.style import Colours, Pen, Style, literal, mathematics, pens
 from optlti.plots.toolbox import Where, colours_on, one_axes, units_of
 
@@ -162,4 +163,6 @@ def colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> Colorbar:
     if cell is not None and not (laid_out or earlier):  # nothing else makes room for it
         ax.set_subplotspec(cell.subgridspec(1, 2, wspace=0, width_ratios=(4, 1))[0])
     inset = ax.inset_axes((1.04, 0.05, 0.04, 0.9), label=_BAR)
-    return ax.figure.colorbar(colours, cax=inset, label=label)
+    bar = ax.figure.colorbar(colours, cax=inset, label=label)
+    readable_ticks(inset.yaxis)
+    return bar

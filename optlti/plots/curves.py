@@ -60,20 +60,19 @@ def draw_curves(
     """Draw the curves; `log` names the logarithmic axes, as in "xy"."""
     check_range("on the x-axis", (curve.x for curve in curves), 0 if "x" in log else SMALLEST)
     check_range("on the y-axis", (curve.y for curve in curves), 0 if "y" in log else SMALLEST)
-    ax, drawn = canvas.open(), list[list[Artist]]()
-    few = all(curve.dots and _active_span(curve) <= 60 * _spacing(curve) for curve in curves)
-    for index, curve in enumerate(curves):
-        drawn.append(_draw_curve(curve, canvas, index, few))
+    ax = canvas.open()
+    few = all(curve.dots and _active_span(curve) <= 60 * np.ptp(curve.x[:2]) for curve in curves)
+    drawn = [_draw_curve(curve, canvas, index, few) for index, curve in enumerate(curves)]
     canvas.name_axes(xlabel, ylabel)
     if "x" in log:
         log_scale(ax, "x")
-        readable_ticks(ax.xaxis, *ax.get_xlim())
+        readable_ticks(ax.xaxis)
     if "y" in log:
         log_scale(ax, "y")
         low, high = ax.dataLim.intervaly
         if 0 < low <= high < 1.01 * low:  # Matplotlib can't scale a range that is all rounding
             ax.set_ylim(low / 2, high * 2)
-        readable_ticks(ax.yaxis, *ax.get_ylim())
+        readable_ticks(ax.yaxis)
     return canvas.finish(drawn)
 
 
@@ -193,10 +192,6 @@ def _until_overflow(y: Array) -> Array:
     """Blank what a divergence takes out of range, and refuse a curve that starts there."""
     check_range("on the y-axis", [y[y != 0][:1]])
     return np.where(abs(y) <= LARGEST, y, np.nan)
-
-
-def _spacing(curve: Curve) -> float:
-    return float(np.diff(curve.x[:2]).sum())
 
 
 def _active_span(curve: Curve) -> float:

@@ -64,15 +64,7 @@ def draw_map(
         key = canvas.line(0, [], [], color="black", linewidth=1.2, label="stability boundary")
         outline(ax.contour(alpha, beta, rates, [1], colors="black"), key, canvas.pens[0])
     if tuned is not None:
-        ax.plot(
-            *tuned,
-            "*",
-            color="white",
-            mec="black",
-            ms=12,
-            label="fastest tuning",
-            scalex=False,
-            scaley=False,
-        )
+        star = ax.plot(*tuned, "*", color="white", mec="black", ms=12, scalex=False, scaley=False)
+        star[0].set_label("fastest tuning")
     canvas.name_axes(*labels)
     return canvas.finish([[contours]], loc="lower right")

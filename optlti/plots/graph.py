@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 
 from optlti.core.checks import Array
 from optlti.plots.canvas import Canvas, colour_bar
-from optlti.plots.scales import colour_scale, readable_ticks
+from optlti.plots.scales import colour_scale
 from optlti.plots.style import literal
 
 #: Up to this many nodes are named, and in a large graph this many are enlarged.
@@ -90,8 +90,7 @@ def draw_graph(
         dots.append(rings)
         ax.plot([], [], "o", ms=9, mfc="none", mew=2, color=pen.get("color", _MARK), label=label)
     if scale is not None and (nodes is not None or "color" not in pen):
-        bar = colour_bar(ax, scale, label)
-        readable_ticks(bar.ax.yaxis, *bar.ax.get_ylim())
+        colour_bar(ax, scale, label)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
     # Room for the outermost nodes; an equal aspect would take a margin back.

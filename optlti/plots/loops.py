@@ -84,27 +84,26 @@ class Eigenvalues(NamedTuple):
 
 
 def _draw_points(
-    ax: Axes, sets: Sequence[Eigenvalues], colors: Sequence[ColorType], name: str
-) -> list[list[Artist]]:
-    """Draw points in black if all systems share them, and cross the unstable ones in colour."""
+    ax: Axes, sets: Sequence[Eigenvalues], drawn: list[list[Artist]], colors: Sequence[ColorType],
+    name: str,
+) -> None:  # fmt: skip
+    """Add points to each system's artists, black if all share them, and cross the unstable ones."""
     listed = [one.points for one in sets if one.points is not None]
     shared = all(np.array_equal(points, listed[0]) for points in listed)
-    drawn, crossed = list[list[Artist]](), list[tuple[str, ColorType]]()
-    for one, color in zip(sets, colors, strict=True):
-        drawn.append([])
+    crossed: list[tuple[str, ColorType]] = []
+    for one, artists, color in zip(sets, drawn, colors, strict=True):
         if (at := one.points) is not None and one.unstable is not None:
             size, fill = _dot_size(at), "black" if shared else color
-            drawn[-1] += ax.plot(at.real, at.imag, "o", color=fill, ms=size, mew=0, zorder=3)
+            artists += ax.plot(at.real, at.imag, "o", color=fill, ms=size, mew=0, zorder=3)
             at, size = at[one.unstable], 2 * size + 3 * min(len(crossed), 2)
             marker, color = "x+"[len(crossed) % 2], color if len(sets) > 1 else "tab:red"
-            drawn[-1] += ax.plot(at.real, at.imag, marker, color=color, ms=size, mew=1.8, zorder=4)
+            artists += ax.plot(at.real, at.imag, marker, color=color, ms=size, mew=1.8, zorder=4)
             if len(at):
                 crossed.append((marker, color))
     if listed:
         ax.plot([], [], "o", color="black", ms=5, mew=0, label=name)
     for marker, color in crossed:
         ax.plot([], [], marker, color=color, mew=1.8, label="unstable")
-    return drawn
 
 
 class NyquistCurve(NamedTuple):
@@ -130,20 +129,15 @@ def draw_nyquist(loops: Sequence[NyquistCurve], canvas: Canvas) -> ct.ControlPlo
     for index, (values, label) in enumerate(curves):
         line = canvas.line(index, values.real, values.imag, label=label)
         colors.append(line.get_color())
-        mirror = ax.plot(
-            values.real, -values.imag, "--", lw=0.6 * line.get_linewidth(), **tint(line)
-        )
-        drawn.append([line, *mirror])
-        k = int(
-            np.nanargmin(abs(abs(values[:-1]) - (1.3 * far if plain else 3 * np.sqrt(near * far))))
-        )
+        thin = 0.6 * line.get_linewidth()
+        drawn.append([line, *ax.plot(values.real, -values.imag, "--", lw=thin, **tint(line))])
+        k = np.nanargmin(abs(abs(values[:-1]) - (1.3 * far if plain else 3 * np.sqrt(near * far))))
         tip, tail = ((point.real, point.imag) for point in values[[k + 1, k]])
         ax.annotate("", tip, tail, arrowprops={"arrowstyle": "-|>"} | tint(line))
     for index, (m, L) in enumerate(dict.fromkeys(segments)):
         text = "" if index else "$-1$" if m == L == 1 else "$[-1/m, -1/L]$"
         ax.plot([-1 / m, -1 / L], [0, 0], "|-", color="black", lw=2.5, ms=9, label=text, zorder=1.9)
-    for artists, points in zip(drawn, _draw_points(ax, sets, colors, r"$-1/\lambda$"), strict=True):
-        artists += points
+    _draw_points(ax, sets, drawn, colors, r"$-1/\lambda$")
     canvas.name_axes("Re $G$", "Im $G$")
     if plain:
         canvas.show("x", -1.6 * far, 1.6 * far)
@@ -184,8 +178,7 @@ def draw_regions(regions: Sequence[Region], canvas: Canvas) -> ct.ControlPlot:
             edge = ax.contour(x, y, growth, [0], colors=[color])
             drawn[-1].append(outline(edge, key, canvas.pens[index]))
     sets = [region.eigenvalues for region in regions]
-    for artists, points in zip(drawn, _draw_points(ax, sets, colors, "eigenvalues"), strict=True):
-        artists += points
+    _draw_points(ax, sets, drawn, colors, "eigenvalues")
     for index, ends in enumerate(dict.fromkeys(one[:2] for one in sets if one.points is None)):
         text = "" if index else "$[m, L]$"
         ax.plot(ends, [0, 0], "|-", color="black", lw=2.5, ms=9, label=text, zorder=2.5)

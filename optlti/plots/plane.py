@@ -1,7 +1,7 @@
 """The complex plane with its stability boundary, and pole maps on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle
 
 import control as ct
@@ -14,7 +14,7 @@ from matplotlib.markers import MarkerStyle
 from optlti.core.checks import Array
 from optlti.plots.canvas import MARKERS, Canvas, below, colour_bar, tint
 from optlti.plots.curves import marker_areas
-from optlti.plots.scales import SMALLEST, check_range, colour_scale, readable_ticks
+from optlti.plots.scales import SMALLEST, check_range, colour_scale
 from optlti.plots.style import Pen
 from optlti.plots.toolbox import pass_on_colours
 
@@ -62,16 +62,11 @@ def _merged(poles: Array, counts: Array, cell: complex) -> tuple[Array, Array]:
 def draw_poles(sets: Sequence[PoleSet], canvas: Canvas, continuous: bool) -> ct.ControlPlot:
     """Draw poles coloured by eigenvalue and sized by multiplicity, with the rate circles."""
     every = np.concatenate([one.poles for one in sets])
-    if by_modulus := any(
-        x.eigenvalues is not None and np.iscomplexobj(x.eigenvalues) for x in sets
-    ):
-        sets = [
-            x if x.eigenvalues is None else replace(x, eigenvalues=abs(x.eigenvalues)) for x in sets
-        ]
+    by_modulus = any(np.iscomplexobj(np.asarray(one.eigenvalues)) for one in sets)
     check_range("among the poles", (every.real, every.imag))
     # A marker that has no face, or a face of the caller's choice, can't show the eigenvalue.
     by_eigenvalue = {
-        index: one.eigenvalues
+        index: abs(one.eigenvalues) if by_modulus else one.eigenvalues
         for index, (one, pen) in enumerate(zip(sets, canvas.pens, strict=True))
         if one.eigenvalues is not None
         and "markerfacecolor" not in pen
@@ -92,7 +87,7 @@ def draw_poles(sets: Sequence[PoleSet], canvas: Canvas, continuous: bool) -> ct.
         # Poles that are on these axes already share the colour scale.
         earlier = [marks for marks in ax.collections if marks.get_label() == _COLOURED]
         known += [np.asarray(marks.get_clim()) for marks in earlier]
-        low, high = min(map(np.min, known)), max(map(np.max, known))
+        low, high = float(min(map(np.min, known))), float(max(map(np.max, known)))
         if low <= 0:
             norm = colour_scale(np.array([low, high]))
         else:
@@ -122,19 +117,10 @@ def draw_poles(sets: Sequence[PoleSet], canvas: Canvas, continuous: bool) -> ct.
             marks.set(facecolor=None, array=by_eigenvalue[index][kept], norm=norm, label=_COLOURED)
         drawn.append([marks])
     if norm is not None:
-        (coloured,) = drawn[min(by_eigenvalue)]
-        bar = colour_bar(
-            ax, coloured, r"modulus $|\lambda|$" if by_modulus else r"eigenvalue $\lambda$"
-        )
-        readable_ticks(bar.ax.yaxis, *bar.ax.get_ylim())
+        text = r"modulus $|\lambda|$" if by_modulus else r"eigenvalue $\lambda$"
+        colour_bar(ax, drawn[min(by_eigenvalue)][0], text)
     for count in [1, most] if most > 1 else []:
-        text = (
-            "1 pole"
-            if count == 1
-            else f"{count:,.0f} poles"
-            if count < 1e6
-            else f"{count:.2g} poles"
-        )
+        text = (f"{count:,.0f}" if count < 1e6 else f"{count:.2g}") + " pole" + "s" * int(count > 1)
         size = np.sqrt(marker_areas(np.array(count), most))
         ax.plot([], [], "o", color="0.6", markersize=size, markeredgewidth=0, label=text)
     pass_on_colours(ax)

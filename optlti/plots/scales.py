@@ -46,17 +46,13 @@ class _FiniteDecades(LogLocator):
 
 def log_scale(ax: Axes, name: Literal["x", "y"], nonpositive: str = "clip") -> None:
     """Make an axis logarithmic, with margins no wider than the range of a float leaves room for."""
-    data = ax.dataLim
-    axis, low, high, margin, set_margin, set_scale = {
-        "x": (ax.xaxis, data.minposx, data.x1, ax.get_xmargin(), ax.set_xmargin, ax.set_xscale),
-        "y": (ax.yaxis, data.minposy, data.y1, ax.get_ymargin(), ax.set_ymargin, ax.set_yscale),
-    }[name]
+    low, high = getattr(ax.dataLim, f"minpos{name}"), getattr(ax.dataLim, f"{name}1")
     if 0 < low < high / 10:
         bottom, top = math.log10(low), math.log10(high)
         room = max(min(305 - top, bottom + 320), 0) / (top - bottom)
-        set_margin(min(margin, room))
-    set_scale("log", nonpositive=nonpositive)
-    axis.set_major_locator(_FiniteDecades())
+        ax.set(**{f"{name}margin": min(getattr(ax, f"get_{name}margin")(), room)})
+    getattr(ax, f"set_{name}scale")("log", nonpositive=nonpositive)
+    getattr(ax, f"{name}axis").set_major_locator(_FiniteDecades())
 
 
 def asinh_scale(ax: Axes, name: Literal["x", "y"], width: float, low: float, high: float) -> None:
@@ -76,8 +72,9 @@ def whole_ticks(ax: Axes) -> None:
         ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
 
 
-def readable_ticks(axis: Axis, low: float, high: float) -> None:
+def readable_ticks(axis: Axis) -> None:
     """Label a logarithmic axis that spans few decades at 1, 2, 5, in plain numbers."""
+    low, high = axis.get_view_interval()
     if axis.get_scale() == "log" and high / 300 < low < high / 4:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
@@ -88,10 +85,10 @@ def readable_ticks(axis: Axis, low: float, high: float) -> None:
         axis.set_minor_locator(NullLocator())
 
 
-def colour_scale(values: Array, ratio: float = 30) -> Normalize:
-    """Return a scale for the finite values, logarithmic if they are positive and span `ratio`."""
+def colour_scale(values: Array) -> Normalize:
+    """Return a scale for the finite values, logarithmic if they are positive and span widely."""
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     if high - low <= 1e-9 * abs(high):  # differences that are all rounding get no colours
         low, high = sorted((low / 2, 1.5 * high)) if high else (-1, 1)
-    return LogNorm(low, high) if 0 < ratio * low < high else Normalize(low, high)
+    return LogNorm(low, high) if 0 < 30 * low < high else Normalize(low, high)

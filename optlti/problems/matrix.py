@@ -15,7 +15,7 @@ from optlti.spectra.matrices.matrix import Matrix
 from optlti.spectra.modes import Modes
 
 
-class Given(Problem):
+class Labelled(Problem):
     """A problem in the user's own coordinates, which may have names."""
 
     _labels: Sequence[Hashable] | None
@@ -30,7 +30,7 @@ class Given(Problem):
         return range(self.n) if self._labels is None else self._labels
 
 
-class DiagonalProblem(Given, ListedProblem):
+class DiagonalProblem(Labelled, ListedProblem):
     """A diagonal Hessian, whose eigenvalues are exact at any conditioning."""
 
     basis = "original"
@@ -40,7 +40,7 @@ class DiagonalProblem(Given, ListedProblem):
         self._labels = labels
 
 
-class MatrixProblem(Given):
+class MatrixProblem(Labelled):
     """A symmetric array, sparse matrix or operator, which its spectrum holds and decomposes."""
 
     spectrum: Matrix

@@ -141,12 +141,10 @@ def from_topology(topology: Topology) -> Problem:
         problem = Unsymmetric(matrix, leaderless, topology.labels)
         if not problem.m:
             eigen.refuse(matrix, True)
-    elif leaderless:
-        problem = from_matrix(matrix, True, topology.labels)
     else:
         try:
-            problem = from_matrix(matrix, False, topology.labels)
-        except eigen.NotDefinite:
+            problem = from_matrix(matrix, leaderless, topology.labels)
+        except eigen.NotDefinite:  # in the words for a network, with leaders too
             eigen.refuse(matrix, True)
     problem._topology = topology
     return problem

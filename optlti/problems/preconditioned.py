@@ -12,14 +12,14 @@ from optlti.numerics.structure import symmetric_root
 from optlti.problems import entries, labels
 from optlti.problems.base import Problem, Similarity
 from optlti.problems.entries import MatrixLike
-from optlti.problems.matrix import Given, from_matrix
+from optlti.problems.matrix import Labelled, from_matrix
 from optlti.problems.samples import Samples
 from optlti.spectra.matrices import eigen
 from optlti.spectra.matrices.eigen import Entries
 from optlti.spectra.modes import Modes
 
 
-class Preconditioned(Given):
+class Preconditioned(Labelled):
     """The matrix PQ = R·(RᵀQR)·R⁻¹, with P = RRᵀ."""
 
     basis, is_normal = "original", False

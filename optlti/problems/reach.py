@@ -64,20 +64,20 @@ def agreeing(graph: Topology, component: str | None) -> Topology:
     closed = np.arange(count)
     if graph.directed:
         owner, closed = components(graph.weights)
-    deaf = np.setdiff1d(closed, owner[led])
-    if led.any() and len(deaf):
+    unled = np.setdiff1d(closed, owner[led])
+    if led.any() and len(unled):
         raise ValueError(
-            f"The nodes {_named(graph, np.flatnonzero(np.isin(owner, deaf)))} have no path to a "
+            f"The nodes {_named(graph, np.flatnonzero(np.isin(owner, unled)))} have no path to a "
             "leader, so they never come to zero. Make one of each such group a leader."
         )
-    if len(deaf) > 1 and graph.directed:
-        groups = "; ".join(_named(graph, np.flatnonzero(owner == part)) for part in deaf[:5])
+    if len(unled) > 1 and graph.directed:
+        groups = "; ".join(_named(graph, np.flatnonzero(owner == part)) for part in unled[:5])
         raise ValueError(
-            f"The graph cannot reach agreement: {len(deaf):,} groups of nodes measure no node "
-            f"outside themselves ({groups}{'; …' * (len(deaf) > 5)}). Link them, or give a leader "
+            f"The graph cannot reach agreement: {len(unled):,} groups of nodes measure no node "
+            f"outside themselves ({groups}{'; …' * (len(unled) > 5)}). Link them, or give a leader "
             "in each with leaders=. An edge i → j means that i measures j."
         )
-    if len(deaf) > 1:
+    if len(unled) > 1:
         raise ValueError(
             f"The graph is disconnected: its {count:,} components never agree on one average. "
             f'Pass component="largest" for the one with {len(kept):,} of its {len(owner):,} nodes, '

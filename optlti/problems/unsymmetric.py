@@ -1,6 +1,7 @@
 """Any square matrix in place of the Hessian: a directed network, a platoon, or a game."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,19 +12,19 @@ from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
 from optlti.problems.base import Problem, Similarity
 from optlti.problems.entries import dense
-from optlti.problems.matrix import Given
+from optlti.problems.matrix import Labelled
 from optlti.spectra.base import MAX_KAPPA, Spectrum
 from optlti.spectra.listed import Listed
 from optlti.spectra.matrices import unsymmetric
 from optlti.spectra.matrices.eigen import Entries
 from optlti.spectra.modes import Modes
-from optlti.spectra.points import Enumerated, Points
+from optlti.spectra.points import Enumerated
 
 #: Sums over pairs of modes cancel by the square of an eigenvalue's condition number.
 MAX_CONDITION = 500
 
 
-class Unsymmetric(Given):
+class Unsymmetric(Labelled):
     """A matrix whose eigenvalues may be complex, and whose eigenvectors may not span."""
 
     has_objective = False
@@ -69,7 +70,7 @@ class Unsymmetric(Given):
         modes = self.spectrum.modes()
         known = modes.values
         chosen = modes[[abs(known - value).argmin() for value in values]]
-        return type(modes)(self.m, self.L, chosen.low, chosen.high, np.ones(len(values)))
+        return replace(chosen, weights=np.ones(len(values)))
 
     @cached_property
     def _unitary(self) -> tuple[Modes, Array]:
@@ -125,15 +126,14 @@ class Diagonal(Problem):
 
 def rotations(values: Array) -> sparse.csr_array:
     """Return the real, normal matrix with these eigenvalues; a pair shares its two coordinates."""
-    points = Points.of(values, 0, 0)
-    order = np.lexsort((abs(points.high), points.low))
-    upper, lower = order[points.high[order] > 0], order[points.high[order] < 0]
+    order = np.lexsort((abs(values.imag), values.real))
+    upper, lower = order[values.imag[order] > 0], order[values.imag[order] < 0]
     if len(upper) != len(lower) or not np.allclose(values[upper], values[lower].conj(), 1e-6, 0):
         raise ValueError(
             "The complex eigenvalues must come in conjugate pairs, as those of a real matrix do; "
             "give both a + bj and a − bj, equally often."
         )
-    diagonal, turns = points.low, points.high[upper]
+    diagonal, turns = values.real.astype(float), values.imag[upper]
     diagonal[lower] = diagonal[upper]
     crossed = sparse.csr_array((turns, (upper, lower)), shape=(len(values),) * 2)
     return sparse.csr_array(sparse.diags_array(diagonal) + crossed - crossed.T)

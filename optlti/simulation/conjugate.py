@@ -67,7 +67,8 @@ def conjugate_gradient(
     direction = f.preconditioned(residual)
     size = first = np.vdot(residual, direction)
     for k in progress(range(steps + 1), "conjugate gradient"):
-        distance[k], objective[k] = np.linalg.norm(x) * unit, f.excess(x, None)[0] * unit * unit
+        distance[k] = np.linalg.norm(x) * unit
+        objective[k] = f.suboptimality(x, None)[0] * unit * unit
         path[k : k + 1] = x.T * unit
         if size <= max(1e-150 * first, 1e-280):
             distance[k:], objective[k:], path[k:] = distance[k], objective[k], x.T * unit

@@ -22,7 +22,7 @@ MAX_START = 1e150
 def given_points(start: Any, f: Landscape, needed: int, spare: bool) -> Array:
     """Return one point, the `needed` ones, or if `spare` even more, as columns on axis 0."""
     if start is None:
-        return (f.minimizer if isinstance(f, Custom) else f.origin)[None]
+        return f.minimizer[None]
     labels = f.problem.labels if isinstance(f, Quadratic) else range(f.n)
     points = starts.points(start, labels, needed, spare)
     if abs(points).max() > MAX_START:
@@ -38,7 +38,7 @@ class Iteration:
     ----------
     state : list of ndarray
         Each state at the start, as a column.
-    lead : ndarray
+    history : ndarray
         The points x₀, x₁, … of the start that come before its newest.
     points : ndarray
         The start as it was given.
@@ -49,7 +49,7 @@ class Iteration:
     recurrence: Recurrence
     f: Landscape
     state: list[Array]
-    lead: Array
+    history: Array
     points: Array
     view: Entries | float
 
@@ -73,11 +73,11 @@ class Iteration:
             )
         state = [points[-1] if weight == 1 else points[-1] * weight for weight in rest[:, 0]]
         if len(points) == 1:
-            lead = np.broadcast_to(points, (max(count - 1, 0), f.n, 1))
+            history = np.broadcast_to(points, (max(count - 1, 0), f.n, 1))
         else:
-            lead, latest, parameter = points[:-1], points[-count:], recurrence.parameter
+            history, latest, parameter = points[:-1], points[-count:], recurrence.parameter
             state[:count] = parameter.iterates(latest, f) if parameter else latest
-        return cls(recurrence, f, state, lead, points, view)
+        return cls(recurrence, f, state, history, points, view)
 
     @cached_property
     def _algebraic_loop(self) -> Array | None:
@@ -139,7 +139,7 @@ class Iteration:
     def measure(self, x: Array, gradient: Array | None = None) -> tuple[Array, Array | float]:
         """Return ‖x − x*‖² and f(x) − f* for each column; the second is 0 if f is unknown."""
         offset = self.f.offset(x)
-        excess = self.f.excess(x, gradient) if self.f.has_values else 0.0
+        excess = self.f.suboptimality(x, gradient) if self.f.has_values else 0.0
         return column_products(offset, offset), excess
 
     @cached_property
@@ -153,7 +153,7 @@ class Iteration:
         """Return the square of one output, from its value at rest; or the objective there."""
         z = z if self._shift is None else z + self._shift
         if isinstance(self.view, float) and self.recurrence.kind == "objective":
-            return self.f.excess(z, None) * self.view**2
+            return self.f.suboptimality(z, None) * self.view**2
         offset = self.f.offset(z)
         if isinstance(self.view, float):
             return column_products(offset, offset) * self.view**2

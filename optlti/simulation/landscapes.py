@@ -23,7 +23,7 @@ def column_products(a: Array, b: Array) -> Array:
     return np.einsum("ij,ij->j", a, b)
 
 
-class _Stepping:
+class _Preconditioning:
     """What turns a gradient into the direction that a method steps along."""
 
     preconditioner: Entries | None
@@ -33,7 +33,7 @@ class _Stepping:
         return gradient if self.preconditioner is None else self.preconditioner @ gradient
 
 
-class Quadratic(_Stepping):
+class Quadratic(_Preconditioning):
     """f(x) = ½ xᵀQx, on points that are the columns of an array, and counted from the `origin`."""
 
     def __init__(self, problem: Problem, has_values: bool = True) -> None:
@@ -49,21 +49,23 @@ class Quadratic(_Stepping):
         self.gradient, self.project = problem.gradient, problem.project
 
     @property
-    def origin(self) -> Array:
-        """The minimizer, as a column."""
+    def minimizer(self) -> Array:
+        """The point x*, as a column."""
         return self.problem.minimizer[:, None]
+
+    origin = minimizer
 
     def offset(self, x: Array) -> Array:
         """Return x − x*."""
         return x
 
-    def excess(self, x: Array, gradient: Array | None) -> Array:
+    def suboptimality(self, x: Array, gradient: Array | None) -> Array:
         """Return f(x) − f*, with the help of ∇f(x) if that is at hand."""
         return column_products(x, self.gradient(x) if gradient is None else gradient) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Custom(_Stepping):
+class Custom(_Preconditioning):
     """A user's function, with the same methods as `Quadratic`."""
 
     user_gradient: Callable[[Array], Any]
@@ -84,7 +86,7 @@ class Custom(_Stepping):
 
     @property
     def width(self) -> int:
-        return max(1, BATCH // self.n) if self.vectorized else min(8, max(1, BATCH // self.n))
+        return max(1, min(BATCH // self.n, BATCH if self.vectorized else 8))
 
     @property
     def has_values(self) -> bool:
@@ -100,13 +102,13 @@ class Custom(_Stepping):
     def offset(self, x: Array) -> Array:
         return x - self.minimizer
 
-    def excess(self, x: Array, gradient: Array | None) -> Array:
+    def suboptimality(self, x: Array, gradient: Array | None) -> Array:
         return self._call("objective", self.user_objective, x, 1)[0] - self._least
 
     def check(self, start: Array) -> None:
         """Refuse a function that fails at the start, which would pass for a divergence."""
         x = np.hstack([*start, self.minimizer])
-        values = self.excess(x, None) if self.has_values else 0.0
+        values = self.suboptimality(x, None) if self.has_values else 0.0
         if not (np.isfinite(self.gradient(x)).all() and np.isfinite(values).all()):
             raise ValueError(
                 "`gradient` or `objective` gives NaN or inf at the start or at the minimizer. "

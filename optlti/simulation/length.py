@@ -13,7 +13,7 @@ from optlti.simulation.iteration import Iteration
 from optlti.simulation.landscapes import Custom, Landscape
 from optlti.simulation.randomness import Minibatches, Randomness
 from optlti.simulation.schedules import MAX_STEPS, Scheduled
-from optlti.simulation.steady import FORGETTING, Memory
+from optlti.simulation.steady import FORGETTING, TimeScale
 from optlti.systems.modal import ModalForm
 from optlti.systems.system import System
 
@@ -34,48 +34,46 @@ def _on_interval(system: System) -> System:
     return System(replace(system.method, decay=None), interval(problem.m, problem.L), system.name)
 
 
-def _passes_on(system: System) -> bool:
-    """Whether a disturbance may travel from node to node for much longer than the rate says."""
+def _is_defective(system: System) -> bool:
+    """Whether its eigenvectors barely span, so that a disturbance may long outlive the rate."""
     return not system.problem.is_normal and system.problem.similarity is None
 
 
-def stand_in(system: System, source: Randomness) -> System:
+def stability_model(system: System, source: Randomness) -> System:
     """Return the system whose stability and rate are those of the run, as far as is known."""
     afresh = isinstance(source, Minibatches) and not source.shuffle
     return system if afresh and system.problem.n <= _TESTED_FEATURES else system.mean
 
 
-def memory_of(method: System | Scheduled, f: Landscape, source: Randomness) -> Memory:
+def time_scale(method: System | Scheduled, f: Landscape, source: Randomness) -> TimeScale:
     """On a user's function, the slowest quadratic of the class stands in for the slowest mode."""
     if isinstance(method, Scheduled):
-        return Memory(method.order, MAX_STEPS, source.period)
-    system = stand_in(method, source) if f.n <= _RATED_FEATURES else method.mean
-    if isinstance(f, Custom) and isinstance(system.form, ModalForm) and not _passes_on(system):
+        return TimeScale(method.order, MAX_STEPS, source.period)
+    system = stability_model(method, source) if f.n <= _RATED_FEATURES else method.mean
+    if isinstance(f, Custom) and isinstance(system.form, ModalForm) and not _is_defective(system):
         system = _on_interval(system)
     time = 1 / max(abs(slowest(system).value), 1e-100)
-    if system.nstates <= _SETTLED_STATES and system.is_stable and _passes_on(system):
+    if system.nstates <= _SETTLED_STATES and system.is_stable and _is_defective(system):
         time = max(time, settling_time(system, math.exp(-FORGETTING)) / FORGETTING)
-    return Memory(system.algorithm.order, time, source.period)
+    return TimeScale(system.algorithm.order, time, source.period)
 
 
 def enough_steps(
-    method: System, iteration: Iteration, memory: Memory, trials: int, source: Randomness
+    method: System, iteration: Iteration, scale: TimeScale, trials: int, source: Randomness
 ) -> int:
     """Return twice the burn-in, or without noise the steps that gain about eight digits."""
-    system = stand_in(method, source)
+    system = stability_model(method, source)
     if not system.is_stable:
-        return memory.order + math.ceil(min(30 * memory.time, 1000))
-    if system.nstates > _SETTLED_STATES and _passes_on(system):
+        return scale.order + math.ceil(min(30 * scale.time, 1000))
+    if system.nstates > _SETTLED_STATES and _is_defective(system):
         raise ValueError(
             f"On {system.problem!r} a disturbance travels for longer than the rate tells. Say how "
             "many `steps` to run; `settling_time` helps to choose."
         )
-    steps = memory.burn_in(1e11)
+    steps = scale.burn_in(1e11)
     if source.sigma and not (isinstance(source, Minibatches) and source.samples.is_fitted):
-        excess = _excess(method, iteration, memory, source)
-        steps = 2 * max(
-            memory.burn_in(100 * max(excess, 1)), memory.stretch * math.ceil(16 / trials)
-        )
+        excess = _overshoot(method, iteration, scale, source)
+        steps = 2 * max(scale.burn_in(100 * max(excess, 1)), scale.stretch * math.ceil(16 / trials))
     if steps > MAX_DEFAULT_STEPS:
         raise ValueError(
             f"This method needs about {steps:.3g} steps to settle. Say how many to run with "
@@ -84,7 +82,7 @@ def enough_steps(
     return steps
 
 
-def _excess(system: System, iteration: Iteration, memory: Memory, source: Randomness) -> float:
+def _overshoot(system: System, iteration: Iteration, scale: TimeScale, source: Randomness) -> float:
     """Return about how far the square of the start's transient rises over the steady state."""
     f, problem = iteration.f, system.problem
     away = max(float(np.hypot.reduce(abs(f.offset(x)))[0]) for x in iteration.points)
@@ -96,5 +94,5 @@ def _excess(system: System, iteration: Iteration, memory: Memory, source: Random
         level = variance(_on_interval(system))
     else:
         level = variance(System(system.method, problem, "", replace(system.signals, output=())))
-    peak = away * (1 + memory.time) * problem.L ** (system.form.weight.power / 2)
+    peak = away * (1 + scale.time) * problem.L ** (system.form.weight.power / 2)
     return min(peak / (math.sqrt(level) * source.sigma or math.inf), 1e100) ** 2

@@ -65,15 +65,14 @@ def check_minimizer(
 
 def _curvature(problem: Problem) -> float:
     """Return about the largest eigenvalue of the Hessian, which a preconditioner hides."""
-    return (
-        abs(problem.hessian).sum(axis=1).max() if isinstance(problem, Preconditioned) else problem.L
-    )
+    if isinstance(problem, Preconditioned):
+        return abs(problem.hessian).sum(axis=1).max()
+    return problem.L
 
 
 def _weight_decay(method: System | Scheduled) -> float:
     """Return the d for which the method rests where ∇f(x) + dx = 0; a filter's gain rescales it."""
-    decay = None if isinstance(method, Scheduled) else method.method.decay
-    if isinstance(method, Scheduled) or decay is None or decay.in_problem:
+    if isinstance(method, Scheduled) or not (decay := method.method.decay) or decay.in_problem:
         return 0.0
     return float(1 / np.abs(ct.dcgain(method.loop())))
 

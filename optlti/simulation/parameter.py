@@ -15,7 +15,7 @@ from optlti.systems.system import System
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Extrapolation:
     """The coefficients that relate θ to x."""
 
     alpha: float

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from optlti.core.checks import Array
-from optlti.simulation.parameter import Parameter
+from optlti.simulation.parameter import Extrapolation
 from optlti.simulation.schedules import Scheduled
 from optlti.systems.system import System
 
@@ -36,7 +36,7 @@ class Recurrence:
     #: What the output measures, as in `Method`.
     kind: str = "iterate"
     #: For a method that reports its parameter θ in place of the newest iterate, how they relate.
-    parameter: Parameter | None = None
+    parameter: Extrapolation | None = None
 
     @classmethod
     def of(cls, method: System | Scheduled, steps: int) -> Self:
@@ -49,7 +49,7 @@ class Recurrence:
 
     @classmethod
     def _of_system(cls, system: System) -> Self:
-        algorithm, method, parameter = system.algorithm, system.method, Parameter.of(system)
+        algorithm, method, parameter = system.algorithm, system.method, Extrapolation.of(system)
         rows, count = list(map(_row, algorithm.matrix.astype(float).tolist())), algorithm.iterates
         query, output = (rows[place] for place in algorithm.places)
         iterate: list[Row] = query

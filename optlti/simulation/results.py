@@ -22,7 +22,7 @@ from optlti.plots.style import Style
 from optlti.plots.toolbox import Where
 from optlti.simulation import steady
 from optlti.simulation.landscapes import Quadratic
-from optlti.simulation.length import stand_in
+from optlti.simulation.length import stability_model
 from optlti.simulation.randomness import Gaussian, Minibatches
 from optlti.simulation.schedules import Scheduled
 from optlti.simulation.trials import Experiment, Tally
@@ -136,34 +136,31 @@ class Simulation(Trajectory):
         method: System | Scheduled,
         experiment: Experiment,
         tally: Tally,
-        memory: steady.Memory | None,
+        scale: steady.TimeScale | None,
     ) -> None:
-        """Take the `memory` against which to check the burn-in, unless the user chose that."""
+        """Take the `scale` against which to check the burn-in, unless the user chose that."""
         iteration = experiment.iteration
-        lead = iteration.lead[..., 0]
-        first = np.zeros((2, len(lead)))
-        if len(lead):
-            first[0], first[1] = iteration.measure(lead.T)
+        history = iteration.history[..., 0]
+        first = np.zeros((2, len(history)))
+        if len(history):
+            first[0], first[1] = iteration.measure(history.T)
         squares, objective = np.hstack([first, tally.means[:2]])
-        path = None if tally.path is None else np.vstack([*lead, tally.path])
+        path = None if tally.path is None else np.vstack([*history, tally.path])
         if path is not None and iteration.f.origin.any():
             path += iteration.f.origin.T
         known = objective if iteration.f.has_values else None
         super().__init__(display_name(method), np.sqrt(squares), known, path)
-        self.steps, self.trials, self.sigma = (
-            experiment.steps,
-            experiment.trials,
-            experiment.source.sigma,
-        )
+        self.steps, self.trials = experiment.steps, experiment.trials
+        self.sigma = experiment.source.sigma
         self.mean_square, self.error = tally.means[2], _error(tally, self.trials)
-        self._method, self._memory, self._stretches = method, memory, tally.stretches
+        self._method, self._scale, self._stretches = method, scale, tally.stretches
         self._edges, self._kind = experiment.edges, iteration.recurrence.kind
         # A user's function is not held on to, so the result pickles even if that does not.
         self._experiment = experiment if isinstance(iteration.f, Quadratic) else None
         #: Whether the system is stable on the function that it ran on, if that is known.
         self._stable: bool | None = None
         if self._experiment and isinstance(method, System):
-            system = stand_in(method, experiment.source)
+            system = stability_model(method, experiment.source)
             self._stable = system.is_stable if system.signals.batch else system.form.visible.stable
             if self._stable and self._batches and not system.signals.batch:
                 self._stable = None
@@ -198,14 +195,14 @@ class Simulation(Trajectory):
                 "The minimizer fits every sample, so the noise dies out with the error and leaves "
                 "no variance. Read its decay from `.mean_square`."
             )
-        if self._memory is not None:
+        if self._scale is not None:
             if isinstance(self._method, Scheduled):
                 raise ValueError(
                     "A schedule need not have a steady state. Read the variance at each step from "
                     "`.mean_square`, or give the `burn_in` from which to average it."
                 )
             level = abs(self.mean_square[self._edges[0] :].mean()) or math.inf
-            needed = self._memory.burn_in(min(float(self.mean_square.max()) / float(level), 1e300))
+            needed = self._scale.burn_in(min(float(self.mean_square.max()) / float(level), 1e300))
             if self._edges[0] < needed:
                 raise ValueError(
                     f"The first half of {self.steps:,} steps is too short to reach the steady "
@@ -233,10 +230,8 @@ class Simulation(Trajectory):
             response = variance_response(method, times)
         free, source = 0.0, self._experiment.source
         if state.any() and isinstance(source, Gaussian):
-            quiet = replace(
-                self._experiment, trials=1, source=replace(source, sigma=0.0), keep=False
-            )
-            free = quiet.run().means[2]
+            quiet = replace(source, sigma=0.0)
+            free = replace(self._experiment, trials=1, source=quiet, keep=False).run().means[2]
         with np.errstate(over="ignore"):
             return free + response.y[0] * self.sigma * self.sigma
 
@@ -248,9 +243,7 @@ class Simulation(Trajectory):
             outcome = f"final distance {self.distance[-1]:.4g}"
         if self.diverged:
             finite = np.isfinite(self.mean_square)
-            outcome = "diverged" + (
-                "" if finite[-1] else f", not finite from step {finite.sum():,}"
-            )
+            outcome = "diverged" + f", not finite from step {finite.sum():,}" * (not finite[-1])
         return f"<{self.name}: {trials} of {self.steps:,} steps, {outcome}>"
 
     @documented
@@ -290,9 +283,8 @@ class Simulation(Trajectory):
         canvas = Canvas(ax, label, [self.name + " (diverged)" * self.diverged], style)
         if checks.option("quantity", quantity, ("variance", "distance", "objective")) != "variance":
             return self._draw(quantity, canvas)
-        curve = Curve(
-            np.arange(self.steps + 1), self.mean_square, canvas.labels[0], error=self.error
-        )
+        steps = np.arange(self.steps + 1)
+        curve = Curve(steps, self.mean_square, canvas.labels[0], error=self.error)
         prediction = None
         with suppress(ValueError):  # a run can be larger than any that is predicted
             prediction = self.prediction

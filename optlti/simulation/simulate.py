@@ -13,7 +13,7 @@ from optlti.core.progress import check_executor
 from optlti.simulation import signals
 from optlti.simulation.iteration import Iteration
 from optlti.simulation.landscapes import Custom, landscape
-from optlti.simulation.length import enough_steps, memory_of
+from optlti.simulation.length import enough_steps, time_scale
 from optlti.simulation.minimizer import check_minimizer
 from optlti.simulation.randomness import Gaussian
 from optlti.simulation.recurrence import Recurrence
@@ -125,23 +125,23 @@ def simulate(
     elif isinstance(method, Scheduled):
         raise ValueError("A schedule has no rate to choose the length of a run by; give `steps`.")
     iteration = Iteration.of(Recurrence.of(method, steps or 0), f, start, signals.view(method, f))
-    memory = memory_of(method, f, source)
+    scale = time_scale(method, f, source)
     if steps is None:
         assert isinstance(method, System)
-        steps = enough_steps(method, iteration, memory, trials, source)
+        steps = enough_steps(method, iteration, scale, trials, source)
         _check_work(steps, trials, states)
     if keep:
-        length = (len(iteration.lead) + steps + 1) * len(iteration.recurrence.iterate)
+        length = (len(iteration.history) + steps + 1) * len(iteration.recurrence.iterate)
         checks.fits("The path", length * f.n, "Take fewer steps, or keep=False.")
     first = steps // 2 if burn_in is None else checks.whole("burn_in", burn_in, most=steps - 1)
-    edges, seed = memory.edges(first, steps, trials), checks.whole("seed", seed)
+    edges, seed = scale.edges(first, steps, trials), checks.whole("seed", seed)
     experiment = Experiment(iteration, steps, trials, source, seed, edges, bool(keep))
     if isinstance(f, Custom) and isinstance(source, Gaussian):
         with np.errstate(all="ignore"):
             f.check(iteration.points)
             check_minimizer(method, iteration, f, source.size)
     tally = experiment.run(executor)
-    return Simulation(method, experiment, tally, memory if burn_in is None else None)
+    return Simulation(method, experiment, tally, scale if burn_in is None else None)
 
 
 def _check_work(steps: int, trials: int, states: int) -> None:

@@ -27,7 +27,7 @@ def half_width(deviation: Array | float, count: int, confidence: float = CONFIDE
 
 
 @dataclass(frozen=True)
-class Memory:
+class TimeScale:
     """How long a method remembers: its `order`, and the time constant of its slowest mode."""
 
     order: int

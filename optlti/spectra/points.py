@@ -35,11 +35,8 @@ class Enumerated(Spectrum):
     def __init__(self, values: Array, multiplicities: Array | None = None) -> None:
         values, owner = np.unique(values, return_inverse=True)
         counts, order = np.bincount(owner, multiplicities), np.argsort(abs(values), kind="stable")
-        self.m, self.L, self.size = (
-            float(abs(values).min()),
-            float(abs(values).max()),
-            round(counts.sum()),
-        )
+        self.m, self.L = abs(values)[order[[0, -1]]].tolist()
+        self.size = round(counts.sum())
         if self.L > MAX_SCALE:
             self._set_ends(self.m, self.L)
         self._modes = Points.of(values[order], self.m, self.L, counts[order].astype(float))
@@ -52,7 +49,6 @@ class Enumerated(Spectrum):
         return self._modes if len(self._modes) <= most else None
 
     def sample(self, most: int) -> tuple[Modes, bool]:
-        chosen = np.unique(
-            np.linspace(0, len(self._modes) - 1, min(most, len(self._modes))).round()
-        )
-        return self._modes[chosen.astype(int)], len(self._modes) <= most
+        count = len(self._modes)
+        chosen = np.linspace(0, count - 1, min(most, count)).round().astype(int)
+        return self._modes[chosen], count <= most

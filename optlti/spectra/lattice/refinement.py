@@ -49,13 +49,10 @@ class Refinement:
         return Value(total, "estimate", 3 * max(abs(total - other) for other in totals[-3:]))
 
     def _pieces(self, kernel: Kernel, mesh: Mesh) -> Iterable[Modes]:
-        fitted = (
-            _fitted(mesh, kernel, self._m, self._L)
-            if isinstance(kernel, RationalFunction)
-            else mesh
-        )
-        if fitted != mesh:
-            return quadrature.pieces(self._rings, fitted)
+        if isinstance(kernel, RationalFunction):
+            fitted = _fitted(mesh, kernel, self._m, self._L)
+            if fitted != mesh:
+                return quadrature.pieces(self._rings, fitted)
         if mesh not in self._rules:
             self._rules[mesh] = quadrature.rule(self._rings, mesh)
         return [self._rules[mesh]]

@@ -117,7 +117,7 @@ def _next_shift(
             break
         shift = inside - sign * margin
         try:
-            if not (inverse := Resolvent(matrix, sign, shift)).passed:
+            if not (inverse := Resolvent(matrix, sign, shift)).eigenvalues_passed:
                 return inverse
         except np.linalg.LinAlgError:
             pass  # a zero pivot, so the shift is no further out than an eigenvalue

@@ -36,7 +36,7 @@ class Factored(Matrix):
             inverse = Resolvent(self._matrix, 1, 0.0)
         except np.linalg.LinAlgError:
             eigen.refuse(Q, is_network)
-        if inverse.passed:
+        if inverse.eigenvalues_passed:
             eigen.refuse(Q, is_network)
         bottom = ends.smallest(self._matrix, inverse)
         if bottom.value <= bottom.resolution:
@@ -160,7 +160,7 @@ class Factored(Matrix):
                 resolvent.verify()
             except np.linalg.LinAlgError:
                 continue
-            return resolvent.passed
+            return resolvent.eigenvalues_passed
         return int(self.modes().weights[self.modes().values < value].sum())
 
 

@@ -113,7 +113,7 @@ class Resolvent:
         )
 
     @property
-    def passed(self) -> int:
+    def eigenvalues_passed(self) -> int:
         """How many eigenvalues lie below a real shift, or above it if the sign is negative."""
         average = self._matrix.is_network and self.sign * self.shift.real > 0
         return self._factor.negatives - average
