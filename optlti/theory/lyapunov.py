@@ -2,16 +2,21 @@
 
 In continuous time the inequality is AᵀP + PA ⪯ 2·log(r)·P. Every P here has 1 as its smallest
 eigenvalue, and `growth` stands for log r.
+
+L-BFGS runs on SciPy's BLAS, and so does all that it calls here: the threads of NumPy's own BLAS and
+of SciPy's stall each other when they take turns.
 """
 
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.linalg.lapack import ztrtrs
+from scipy.linalg import cholesky, solve_triangular, svdvals
+from scipy.linalg.blas import zgemm, ztrsv
+from scipy.linalg.lapack import ztrtri
 from scipy.optimize import minimize
 
 from optlti.core.checks import Array
@@ -20,8 +25,11 @@ from optlti.numerics.norms import contracts, spectral_norms
 from optlti.numerics.poles import Poles
 from optlti.numerics.triangular import Triangular
 
-#: The largest eigenvalue is smoothed to the Schatten norms of these orders, one after another.
+#: The largest eigenvalue is smoothed to the Schatten norms of these orders, powers of 2, in turn.
 _SHARPNESS = (4, 16, 64, 256)
+
+#: The columns of P that are solved between two matrix products. The rest is done without threads.
+_PANEL = 32
 
 #: P holds the square of the constant, which has to fit in a float.
 MAX_CONSTANT = 1e140
@@ -73,10 +81,10 @@ class Optimizer:
         if contracts(A, form.poles.continuous, self._growth):
             return 1.0, np.eye(len(A))
         best = self._search(_Frame.of(form, self._growth), enough)
-        self._weight = best.into.conj().T @ best.K
+        self._weight = _times(best.into.conj().T, best.K)
         # The real part of a solution is one too, and no worse conditioned.
-        factor = np.vstack([best.into.real, best.into.imag]) * np.linalg.norm(best.back, 2)
-        largest, *_, smallest = np.linalg.svd(factor, compute_uv=False)
+        factor = np.vstack([best.into.real, best.into.imag]) * svdvals(best.back)[0]
+        largest, *_, smallest = svdvals(factor)
         if largest < 1e6:
             factor, largest = factor / smallest, largest / smallest
         return float(largest), factor.T @ factor
@@ -84,7 +92,7 @@ class Optimizer:
     def _search(self, frame: "_Frame", enough: float) -> "_Frame":
         if self._weight.shape == frame.K.shape:
             with suppress(ValueError):  # a weight of low rank may give this matrix a singular P
-                reused = replace(frame, K=frame.back.conj().T @ self._weight).whitened()
+                reused = replace(frame, K=_times(frame.back.conj().T, self._weight)).whitened()
                 if reused.constant <= enough:
                     return reused
         best = frame = frame.whitened()
@@ -123,10 +131,10 @@ class _Frame:
             B, K = np.diag(poles) - 2 * np.triu(inverse, 1), (form.basis[0] @ inverse).conj().T
         return cls(B, K, form.inverse[0], form.basis[0])
 
-    @property
+    @cached_property
     def constant(self) -> float:
         """√cond(P), once the frame is whitened."""
-        return float(np.linalg.norm(self.into, 2) * np.linalg.norm(self.back, 2))
+        return float(svdvals(self.into)[0] * svdvals(self.back)[0])
 
     def _solve(self, weight: Array, adjoint: bool = False) -> Array:
         """Solve BᴴP + PB = −weight, or its adjoint, a column at a time.
@@ -135,11 +143,16 @@ class _Frame:
         """
         order = slice(None, None, -1 if adjoint else 1)
         B = (self.B.conj().T if adjoint else self.B)[order, order]
-        P, poles, shifted = -weight[order, order], B.diagonal(), np.array(B, order="F")
+        P, shifted = (np.array(X, complex, order="F") for X in (-weight[order, order], B))
+        poles, diagonal = B.diagonal(), np.einsum("ii->i", shifted)
         with np.errstate(over="ignore", invalid="ignore"):
             for j, pole in enumerate(poles):
-                np.fill_diagonal(shifted, poles + pole.conjugate())
-                P[:, j] = ztrtrs(shifted, P[:, j] - P[:, :j] @ B[:j, j], trans=2)[0]
+                first, panel = j - j % _PANEL, slice(j, j + _PANEL)
+                if j and j == first:
+                    P[:, panel] -= _times(P[:, :j], B[:j, panel])
+                diagonal[:] = poles + pole.conjugate()
+                known = np.einsum("ik,k->i", P[:, first:j], B[first:j, j])
+                P[:, j] = ztrsv(shifted, P[:, j] - known, trans=2)
         if not abs(P).max() < MAX_CONSTANT**2:
             raise too_close()
         return (P + P.conj().T)[order, order] / 2
@@ -148,12 +161,13 @@ class _Frame:
         """Return the frame in which P = I, reached in stages that rounding cannot upset."""
         frame, identity = self, np.eye(len(self.B))
         for _ in range(40):
-            P = frame._solve(frame.K @ frame.K.conj().T)
+            P = frame._solve(_times(frame.K, frame.K.conj().T))
             settled = abs(P - identity).max() < 0.1 / len(P)
             R = cholesky(P + (not settled) * 1e-9 * np.diag(np.diag(P)))
-            inverse = solve_triangular(R, identity)
-            B = np.triu(R @ frame.B @ inverse, 1) + np.diag(np.diag(frame.B))
-            frame = type(self)(B, inverse.conj().T @ frame.K, R @ frame.into, frame.back @ inverse)
+            inverse = ztrtri(R)[0]
+            B = np.triu(_times(R, frame.B, inverse), 1) + np.diag(np.diag(frame.B))
+            K, back = _times(inverse.conj().T, frame.K), _times(frame.back, inverse)
+            frame = type(self)(B, K, _times(R, frame.into), back)
             if settled:
                 return frame
         raise too_close()
@@ -167,12 +181,13 @@ class _Frame:
 
         def objective(x: Array) -> tuple[float, Array]:
             K = weight(x)
-            values, vectors = np.linalg.eigh(self._solve(K @ K.conj().T))
-            roots = np.sqrt(np.maximum(values, 1e-12 * values[-1]))
-            above, up = _soft_norm((vectors * roots).conj().T @ self.into, sharpness)
-            below, down = _soft_norm((self.back @ (vectors / roots)).conj().T, sharpness)
-            slope = self._solve((vectors / roots) @ (up - down) @ (vectors / roots).conj().T, True)
-            return above + below, (2 * scale * (slope @ K)).view(float).ravel()
+            P = self._solve(_times(K, K.conj().T))
+            R = cholesky(P + 1e-12 * np.trace(P) * np.eye(len(P)))
+            inverse = ztrtri(R)[0]
+            above, up = _soft_norm(_times(R, self.into), sharpness)
+            below, down = _soft_norm(_times(self.back, inverse).conj().T, sharpness)
+            slope = self._solve(_times(inverse, up - down, inverse.conj().T), True)
+            return above + below, (2 * scale * _times(slope, K)).ravel().view(float)
 
         start = np.ascontiguousarray(self.K / scale).view(float).ravel()
         options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-7}
@@ -183,10 +198,16 @@ class _Frame:
 def _soft_norm(X: Array, order: int) -> tuple[float, Array]:
     """Return the logarithm of the Schatten norm of XXᴴ, and (XXᴴ)^order scaled to unit trace."""
     size = abs(X).max()
-    values, vectors = np.linalg.eigh((X / size) @ (X / size).conj().T)
-    shares = (values / values[-1]) ** order
-    value = 2 * math.log(size) + math.log(values[-1]) + math.log(shares.sum()) / order
-    return value, (vectors * (shares / shares.sum())) @ vectors.conj().T
+    power, value = X / size, 2 * math.log(size)
+    for k in range(order.bit_length()):
+        power = zgemm(1, power, power, trans_b=2)
+        trace = np.trace(power).real
+        power, value = power / trace, value + math.log(trace) / 2**k
+    return value, power
+
+
+def _times(*factors: Array) -> Array:
+    return reduce(partial(zgemm, 1), factors)
 
 
 def too_close() -> ValueError:

@@ -96,8 +96,8 @@ def _of_block(block: Blocks, growth: float) -> tuple[float, OfParts]:
     count, owner = connected_components(block.A[0] != 0, directed=False)
     if (largest := np.bincount(owner).max()) > MAX_STATES:
         raise ValueError(
-            f"The system has {largest} coupled states, past the limit of {MAX_STATES}. Pass the "
-            "optlti system itself, not its realized matrices, or use `hump`."
+            f"The system has {largest} coupled states, past the limit of {MAX_STATES}. Only an "
+            "optlti system on a symmetric problem goes a mode at a time. Or use `hump`."
         )
     constant, parts, optimizer = 1.0, [], Optimizer(growth)
     for index in progress(range(count), "blocks"):
