@@ -12,6 +12,7 @@ from typing import Any, Unpack
 import control as ct
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.optimize import brentq
 
 from optlti.analysis.by_modes import ByModes
@@ -23,7 +24,7 @@ from optlti.core.docstrings import documented
 from optlti.core.progress import sweep
 from optlti.design.family import Factory
 from optlti.design.figures import QUANTITIES
-from optlti.design.probes import Probes, is_isotropic
+from optlti.design.probes import is_isotropic
 from optlti.plots.canvas import Canvas
 from optlti.plots.design import draw_map
 from optlti.plots.style import Colours, Outline
@@ -31,6 +32,7 @@ from optlti.plots.toolbox import Where
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
 from optlti.problems.quadratic import as_problem
+from optlti.spectra.base import Spectrum
 from optlti.systems import learning, methods
 from optlti.systems.plain import LTI, Model, display_name
 from optlti.systems.system import System
@@ -111,9 +113,19 @@ class ParameterMap:
         """
         text = f"{self.quantity} of {self.name}" + " (estimate)" * self.estimated
         canvas = Canvas(ax, label, [text], style, Outline, cmap=cmap)
+        rates = self._straightened()
         return draw_map(
-            self.alpha, self.beta, self.values, self.rates, self.tuned, self.axis_labels, canvas
+            self.alpha, self.beta, self.values, rates, self.tuned, self.axis_labels, canvas
         )
+
+    def _straightened(self) -> Array:
+        """Return the rates, made linear in α beside the `edge`, so that their contour meets it."""
+        if not (known := np.isfinite(self.edge)).any():
+            return self.rates
+        edge = np.interp(self.beta, self.beta[known], self.edge[known])[:, None]
+        excess, unstable = (self.alpha - edge) / np.ptp(self.alpha), self.rates >= 1
+        beside = maximum_filter(excess >= 0, 3) != minimum_filter(excess >= 0, 3)
+        return np.where(beside & ((excess >= 0) == unstable), 1 + excess, self.rates)
 
 
 @documented
@@ -194,8 +206,13 @@ def parameter_map(
     first = member(alpha[0], beta[-1])
     measure, estimated = quantity if callable(quantity) else QUANTITIES[quantity], False
     is_plain = isinstance(first, System) and first.problem is problem and is_isotropic(first)
-    if quantity == "variance" and is_plain and (probes := Probes(first)).approximate:
-        measure, estimated = partial(_by_rule, probes), True
+    if quantity == "variance" and is_plain and not first.form.passes_white_noise:
+        sums = problem.spectrum.surrogate(first.algorithm.order)
+        if sums is not problem.spectrum:
+            measure, estimated = (
+                partial(_by_rule, sums),
+                sums.sum(lambda at: at.values).kind != "exact",
+            )
     rows = sweep(partial(_row, member, measure, alpha), beta.tolist(), executor, "map")
     values, rates, edge = map(np.array, zip(*rows, strict=True))
     is_named = is_usual and method in (methods.heavy_ball, methods.nesterov)
@@ -229,8 +246,8 @@ def _axis(name: str, values: Any) -> Array:
     return axis
 
 
-def _by_rule(probes: Probes, system: System) -> float:
-    return math.exp(probes.summed(ByModes(system, "transfer", "modal").kernel(VARIANCE)).max())
+def _by_rule(sums: Spectrum, system: System) -> float:
+    return abs(sums.sum(ByModes(system, "transfer", "modal").kernel(VARIANCE)))
 
 
 def _row(

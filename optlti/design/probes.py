@@ -94,12 +94,6 @@ class Probes:
     def _sums(self) -> Spectrum:
         return self._spectrum.surrogate(self._order)
 
-    @cached_property
-    def approximate(self) -> bool:
-        """Whether a sum is only an approximation of that over the spectrum."""
-        sums = self._sums
-        return not (sums is self._spectrum or sums.sum(lambda at: at.values).kind == "exact")
-
     @property
     def needs_formula(self) -> bool:
         """Whether a sum is quick only for a variance that is given as a rational function."""

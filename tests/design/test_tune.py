@@ -3,6 +3,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import optlti as ol
 from optlti.design.classical import Classical
@@ -167,6 +168,22 @@ def test_a_map_shows_the_stability_boundary():
     stable = found.alpha * NET.L < 2 * (1 + found.beta[:, None])
     np.testing.assert_array_equal([np.isfinite(found.values), found.rates < 1], [stable, stable])
     assert found.plot().legend.get_texts()[0].get_text() == "stability boundary"
+
+
+def test_the_drawn_boundary_is_the_true_one():
+    found = ol.parameter_map(
+        ol.heavy_ball, ol.interval(1, 10), "rate", beta=np.linspace(0, 0.99, 9)
+    )
+    alpha, beta = found.plot().axes[0, 0].collections[-1].get_paths()[0].vertices.T
+    assert alpha == pytest.approx(2 * (1 + beta) / 10, rel=1e-9)
+
+
+def test_a_map_of_a_sparse_matrix():
+    path = sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(500, 500))
+    found = ol.parameter_map(ol.heavy_ball, path, alpha=[0.3], beta=[0.5])
+    step = 0.3 * 4 * np.sin(np.pi * np.arange(1, 501) / 1002) ** 2
+    assert found.values == pytest.approx((3 / (step * (3 - step))).sum(), rel=1e-9)
+    assert not found.estimated
 
 
 def test_sweeps_on_a_process_pool_match_serial_ones():
