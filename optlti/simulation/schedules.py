@@ -165,21 +165,26 @@ class Scheduled:
                 return self._by_pairs(lam[i], lam[j].conj(), weights[i, j] * (2 - (i == j)), *table)
         return self._as_a_whole(B, *table)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _as_a_whole(self, B: Array, alpha: Array, beta: Array, gamma: Array) -> Array:
         """Follow the covariance of x and v = x − x₋ in the problem's own coordinates."""
-        problem, n = self.problem, self.problem.n
-        noise, S = np.tile(B @ B.T, (2, 2)), np.zeros((2 * n, 2 * n))
-        total = np.r_[0, np.full(len(alpha), np.inf)]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for k in progress(range(len(alpha)), "variance"):
-                for _ in range(2):  # from the left, and from the right
-                    pull = problem.project(problem.apply(S[:n] + gamma[k] * S[n:]))
-                    v = beta[k] * S[n:] - alpha[k] * pull
-                    S = np.vstack([S[:n] + v, v]).T
-                S += noise * (alpha[k] ** 2 if self.noise == "gradient" else 1)
-                if not np.isfinite(variance := np.trace(S[:n, :n])):
-                    break
-                total[k + 1] = variance
+        problem, noise, total = self.problem, B @ B.T, np.r_[0, np.full(len(alpha), np.inf)]
+        xx, vx, vv = np.zeros((3, *noise.shape))
+
+        def step(x: Array, v: Array) -> Array:
+            pull = problem.project(problem.apply(x + gamma[k] * v if gamma[k] else x))
+            return beta[k] * v - alpha[k] * pull
+
+        for k in progress(range(len(alpha)), "variance"):
+            moved = step(xx, vx)
+            vv = step(moved.T, step(vx.T, vv).T)
+            # An unsymmetric part, which rounding leaves, would grow.
+            vv = (vv + vv.T) / 2 + noise * (alpha[k] ** 2 if self.noise == "gradient" else 1)
+            vx = moved + vv
+            xx += moved + moved.T + vv
+            if not np.isfinite(variance := xx.trace()):
+                break
+            total[k + 1] = variance
         return total
 
     @np.errstate(over="ignore", invalid="ignore")

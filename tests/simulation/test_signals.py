@@ -151,6 +151,12 @@ def test_a_schedule_on_modes_that_mix(build, noise):
     np.testing.assert_allclose(method.variance_response(30).outputs, expected, rtol=1e-11)
 
 
+def test_a_long_schedule_on_a_chain_settles_at_the_variance():
+    chain = directed(PATH)
+    found = ol.scheduled(chain, 0.3, 0.2, 0.1).variance_response(2000).energy
+    assert found == pytest.approx(ol.variance(ol.momentum(chain, 0.3, 0.2, 0.1)), rel=1e-12)
+
+
 def test_conjugate_gradient_takes_the_preconditioner_and_the_data():
     X, y = regression(0, 12)
     problem, expected = ol.least_squares(X, y, preconditioner=P), [np.zeros(3)]
