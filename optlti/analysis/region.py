@@ -7,8 +7,10 @@ import control as ct
 import numpy as np
 from scipy import ndimage
 
+from optlti.algorithms.algorithm import MAX_ORDER
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.analysis.loci import Loci
+from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.progress import progress
@@ -104,6 +106,7 @@ def _as_system(system: LTI) -> System:
             f"{display_name(model)} has {model.ninputs} inputs and {model.noutputs} outputs, so it "
             "is no loop. Give it a controller with `multi_agent`."
         )
+    checks.whole("The order of a plain loop", getattr(model, "nstates", 0) or 0, most=MAX_ORDER)
     return multi_agent(model, spectrum([1]), name=display_name(model))
 
 

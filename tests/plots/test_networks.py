@@ -64,6 +64,11 @@ def test_a_region_that_is_empty_says_so():
     assert outline(plot, 1).real.max() == pytest.approx(8, rel=0.01)
 
 
+def test_a_plain_loop_past_the_limit_is_refused_as_one():
+    with pytest.raises(ValueError, match="order of a plain loop is 129"):
+        ol.stability_region_plot(ct.ss(-np.eye(129), np.ones((129, 1)), np.ones((1, 129)), 0))
+
+
 def colours(plot, row=0):
     """Return the figure at each place, from the markers of the nodes."""
     return {
