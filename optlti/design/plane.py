@@ -56,7 +56,7 @@ class ParameterMap:
         For `sgd` and `quasi_hyperbolic`, the learning rate and the momentum.
     values, rates : ndarray
         Of shape (len(beta), len(alpha)). A value is infinite where the rate is 1 or more,
-        unless it is the rate itself.
+        unless it is the rate itself, and where it exceeds the largest float.
     edge : ndarray
         For each β, the α at which the method first turns unstable, to ten digits; NaN if the grid
         does not cross it.
@@ -257,7 +257,10 @@ def _row(
     values, rates, edge = [], [], math.nan
     for alpha in alphas.tolist():
         rates.append(rate(system := member(alpha, beta), engine="modal"))
-        values.append(float(measure(system)) if rates[-1].growth < 0 else math.inf)
+        try:
+            values.append(float(measure(system)) if rates[-1].growth < 0 else math.inf)
+        except OverflowError:
+            values.append(math.inf)
     for index, (before, after) in enumerate(pairwise(rates)):
         if before.growth < 0 <= after.growth:
             low, high = alphas[index : index + 2]

@@ -60,6 +60,14 @@ def test_the_lower_bound_is_only_drawn_where_it_holds(problem):
         found.lower_bound(10)
 
 
+def test_a_variance_past_the_largest_float_is_mapped_as_infinite():
+    chain = ol.coupling(np.eye(120) - np.eye(120, k=-1))
+    found = ol.parameter_map(ol.heavy_ball, chain, alpha=[1, 1.99], beta=[0])
+    # With α = 1 each node passes its noise on unchanged, so node k holds k noises.
+    assert found.values.tolist() == [[pytest.approx(120 * 121 / 2), np.inf]]
+    assert (found.rates < 1).all()
+
+
 def test_a_transform_is_tuned_like_a_factory():
     def shaped(system):
         return system.with_noise(nodes=[0]).with_output("edges")
