@@ -1,7 +1,7 @@
 """A family of systems: how a member is made, and the coordinates in which it is searched."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -130,7 +130,7 @@ class Point:
 
     def __init__(self, family: Family, x: Array) -> None:
         self.family, self.x = family, x
-        self.known: dict[str, Any] = {}
+        self.known: dict[Hashable, Any] = {}
 
     @cached_property
     def model(self) -> Model:

@@ -65,6 +65,8 @@ class Surrogate:
                 found = tails / math.log(peaks.SETTLED) - 1
             return found, np.ones(len(found))
         level -= self._offsets[name]
+        if (name, level) in point.known:
+            return point.known[name, level]
         parts = [stability.conditions(x, level, self.continuous) for x in self._polynomials(point)]
         if name in self._real:
             growth = self.pieces(point, name)[-1:] - self._offsets[name]
@@ -72,7 +74,7 @@ class Surrogate:
         elif (moments := _moments(point.model)) is not None:
             parts.append((np.array([moments.headroom(level)]), np.ones(1)))
         values, sizes = map(np.concatenate, zip(*parts, strict=True))
-        return values, sizes
+        return point.known.setdefault((name, level), (values, sizes))
 
     def is_hopeless(self, point: Point, name: str, level: float) -> bool:
         """Return whether the rate shows a settling time far past `level`, which is slow to find."""
