@@ -10,7 +10,7 @@ from designs import LOOPS, karate, s
 from scipy.optimize import minimize
 
 import optlti as ol
-from optlti.design.networks import resolvents, variables
+from optlti.design.networks import resolvents, semidefinite, variables
 
 GRAPHS = {
     "Florentine": nx.florentine_families_graph,
@@ -200,6 +200,13 @@ def test_rates_with_closed_forms():
     star.edges[0, 1]["weight"] = 5
     design = ol.best_weights(ol.gradient_flow(ol.network(star)), "rate")
     assert design.value == pytest.approx(np.exp(-2)) and design.optimal
+
+
+def test_the_rate_of_a_path_by_sparse_steps(monkeypatch):
+    monkeypatch.setattr(variables, "_DENSE", 0)
+    monkeypatch.setattr(semidefinite, "_LANCZOS", 0)
+    design = ol.best_weights(ol.gradient_descent(ol.network(nx.path_graph(40))), "rate")
+    assert design.optimal and design.value == pytest.approx(np.cos(np.pi / 40), abs=1e-8)
 
 
 def test_an_infeasible_total_gives_the_least_rate():

@@ -9,7 +9,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.networks.objective import Objective
 from optlti.design.networks.resolvents import Resolvent, rounding
-from optlti.design.networks.steps import reach, solver
+from optlti.design.networks.steps import solver, step_length
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
 
@@ -34,10 +34,10 @@ class _Point(NamedTuple):
     J: float
     gradient: Array
     #: The barrier −Σ log det that keeps the eigenvalues stable, and its gradient.
-    wall: float
-    push: Array
+    barrier: float
+    barrier_gradient: Array
     #: How far m and L are from the ends of the stable range.
-    rooms: tuple[float, float]
+    clearances: tuple[float, float]
     #: The relative error of J.
     noise: float
 
@@ -55,7 +55,7 @@ class Newton:
         if objective.has_hessian and setting.kernel is not None and setting.shaped is None:
             poles = exact.nearest(setting.kernel.poles)
             ends = [end for end in ends if not np.isclose(poles, end, 1e-12, 0).any()]
-        self._walls, self._rank = ends, len(ends) * (setting.size - setting.leaderless)
+        self._ends, self._rank = ends, len(ends) * (setting.size - setting.leaderless)
         self._degree = max(1, self._rank + variables.count * (not variables.signed))
 
     def value(self, w: Array) -> float:
@@ -64,40 +64,47 @@ class Newton:
         return math.inf if point is None else point.J
 
     def _at(
-        self, w: Array, mu: float, H: Array | None, last: _Point | None = None
+        self,
+        w: Array,
+        mu: float,
+        H: Array | None,
+        last: _Point | None = None,
+        most: float = math.inf,
     ) -> _Point | None:
-        """Evaluate, and set H to the Hessian of μ·wall, and of J if that is known."""
+        """Evaluate, unless the merit is above `most`; set H to what is known of the Hessian."""
         variables, setting = self._variables, self._setting
         if (spectrum := variables.spectrum(w)) is None or not setting.is_stable(spectrum):
             return None
-        rooms = spectrum.m - setting.stable[0][0], self._ceiling - spectrum.L
-        if last and min(rooms) < min(1e-10 * spectrum.L, *last.rooms):  # rounding would take over
-            return None
-        # Next to a curved wall only short steps are possible, so it is approached by degrees.
-        if last and self._walls and any(8 * a < b for a, b in zip(rooms, last.rooms, strict=True)):
-            return None
+        clearances = spectrum.m - setting.stable[0][0], self._ceiling - spectrum.L
+        if last:
+            if min(clearances) < min(1e-10 * spectrum.L, *last.clearances):  # rounding takes over
+                return None
+            # Next to a curved boundary only short steps are possible, so it is neared by degrees.
+            if self._ends and (8 * np.array(clearances) < last.clearances).any():
+                return None
         if H is not None:
             H[:] = 0
         if (found := self._objective(w, spectrum, H)) is None:
             return None
-        wall, push = 0.0, np.zeros(len(w))
-        for end in self._walls if mu else ():
-            resolvent = Resolvent(variables.laplacian(w), spectrum, end)
-            wall, push = wall - resolvent.log_determinant, push - variables.forms(resolvent.R)
+        resolvents = [Resolvent(variables.laplacian(w), spectrum, end) for end in self._ends if mu]
+        barrier, gradient = -sum(x.log_determinant for x in resolvents), np.zeros(len(w))
+        if mu and not self._merit(w, found[0], barrier, mu) <= most:
+            return None
+        while resolvents:
+            gradient -= variables.forms(R := resolvents.pop().R)
             if H is not None:
-                variables.add_product(H, mu, resolvent.R, resolvent.R)
-        return _Point(w, *found, wall, push, rooms, rounding(spectrum.L / min(rooms)))
+                variables.add_product(H, mu, R, R)
+        noise = rounding(spectrum.L / min(clearances))
+        return _Point(w, *found, barrier, gradient, clearances, noise)
 
     def _bound(self, point: _Point, mu: float) -> float:
         """Return the least of the Lagrangian's tangent plane, which lies below a convex J."""
-        slopes = point.gradient + mu * point.push
+        slopes = point.gradient + mu * point.barrier_gradient
         gap = mu * self._rank + slopes @ point.w - self._variables.least(slopes, self._ceiling)
         return float(point.J * (1 - point.noise) - gap)
 
-    def _merit(self, point: _Point, mu: float) -> float:
-        return point.J + mu * (
-            point.wall - (0 if self._variables.signed else np.log(point.w).sum())
-        )
+    def _merit(self, w: Array, J: float, barrier: float, mu: float) -> float:
+        return J + mu * (barrier - (0 if self._variables.signed else np.log(w).sum()))
 
     def solve(self, w: Array, J: float) -> Solution:
         """Descend from stable weights with the variance J, positive ones unless signed."""
@@ -121,11 +128,11 @@ class Newton:
             if secant is not None:
                 H += secant
             solve = solver(H, z * inverse, variables.summed)
-            pull = point.push - inverse
-            down, inward = solve(-point.gradient), solve(-pull)
+            outward = point.barrier_gradient - inverse
+            down, inward = solve(-point.gradient), solve(-outward)
             del solve
             least = max(_GAP if convex else _LOCAL_GAP, point.noise / 8) * scale / self._degree
-            decrement = -float((point.gradient + mu * pull) @ (down + mu * inward))
+            decrement = -float((point.gradient + mu * outward) @ (down + mu * inward))
             if not convex and (converged := mu <= 2 * least and decrement <= _GAP * scale):
                 if secant is None or checked - _LOCAL_GAP * scale < point.J:
                     break
@@ -133,11 +140,11 @@ class Newton:
                 secant, checked, converged = secant / 1000, point.J, False
             mu = min(mu, max(self._lowered(mu, decrement, scale), least))
             step = down + mu * inward
-            if (moved := self._search(point, step, mu, pull, H)) is None:
+            if (moved := self._search(point, step, mu, outward, H)) is None:
                 converged = decrement + mu * self._degree <= 10 * _LOCAL_GAP * scale
                 break
             change = (mu - z * step) * inverse - z
-            z = z + reach(z, change) * change
+            z = z + step_length(z, change) * change
             if not signed:
                 z = z.clip(mu / moved.w / 1e6, mu / moved.w * 1e6)
             if secant is not None:
@@ -146,22 +153,22 @@ class Newton:
         return Solution(point.w, point.J, bound if convex else None, bool(converged))
 
     def _lowered(self, mu: float, decrement: float, J: float) -> float:
-        """Return the next μ. Beside a wall it falls slowly, and only once a point is centred."""
-        if self._walls:
+        """Return the next μ. With a barrier it falls slowly, and only once a point is centred."""
+        if self._ends:
             return 0.15 * mu if decrement <= mu / 2 else mu
         gap = mu * self._degree
         return mu * min(max(math.sqrt(gap / J), 1e-3), 0.2) if decrement <= gap else mu
 
     def _search(
-        self, point: _Point, step: Array, mu: float, pull: Array, H: Array
+        self, point: _Point, step: Array, mu: float, outward: Array, H: Array
     ) -> _Point | None:
         """Backtrack along the step until the merit falls, as far as rounding lets one tell."""
-        length = 1.0 if self._variables.signed else reach(point.w, step)
-        slope, merit = (point.gradient + mu * pull) @ step, self._merit(point, mu)
-        slack = point.noise * point.J / (20 if self._objective.has_hessian else 2000)
+        length = 1.0 if self._variables.signed else step_length(point.w, step)
+        slope = float((point.gradient + mu * outward) @ step)
+        merit = self._merit(point.w, point.J, point.barrier, mu)
+        merit += point.noise * point.J / (20 if self._objective.has_hessian else 2000)
         for _ in range(30):
-            trial = self._at(point.w + length * step, mu, H, point)
-            if trial is not None and self._merit(trial, mu) <= merit + 0.2 * length * slope + slack:
+            if trial := self._at(point.w + length * step, mu, H, point, merit + length * slope / 5):
                 return trial
             length /= 2
         return None

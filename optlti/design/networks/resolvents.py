@@ -1,10 +1,11 @@
 """A mode's variance as simple fractions in λ, and the dense resolvents that stand for them."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
@@ -57,53 +58,55 @@ class Resolvent:
     that is barely off the axis, and that would be lost.
     """
 
-    R: Array
-    #: The logarithm of |det(Λ − pole)|, without the average.
-    log_determinant: float
-
     def __init__(self, laplacian: Entries, spectrum: Spectrum, pole: complex) -> None:
-        n = laplacian.shape[0]
-        self._leaderless, self._lu = spectrum.size < n, None
+        n = self._n = laplacian.shape[0]
+        self._leaderless, self._pole = spectrum.size < n, pole
+        self._lu: SuperLU | None = None
         self._grounding: tuple[Array, Array] | None = None
-        if isinstance(laplacian, np.ndarray):
-            self._invert(laplacian, pole, spectrum.L)
-        elif n <= _SMALL or laplacian.nnz > _FULL * n * n:
-            self._invert(laplacian.toarray(), pole, spectrum.L)
+        if isinstance(laplacian, np.ndarray) or n <= _SMALL or laplacian.nnz > _FULL * n * n:
+            # The average's eigenvalue is moved to the size of the others, and taken out afterwards.
+            self._average = spectrum.L + abs(pole)
+            self._matrix = dense(laplacian) + self._leaderless * (pole + self._average) / n
+            self._matrix[range(n), range(n)] -= pole
         else:
-            self._factor(laplacian, pole, self._leaderless and abs(pole) < spectrum.m / (4 * n))
-            self.R = self.times(sparse.eye_array(n, format="csr"))
+            self._factor(laplacian, self._leaderless and abs(pole) < spectrum.m / (4 * n))
 
-    def _invert(self, laplacian: Array, pole: complex, L: float) -> None:
-        """Move the average's eigenvalue to the size of the others, and take it out afterwards."""
-        n, size = len(laplacian), L + abs(pole)
-        matrix = laplacian + self._leaderless * (pole + size) / n
-        matrix[range(n), range(n)] -= pole
-        self.log_determinant = np.linalg.slogdet(matrix)[1] - self._leaderless * np.log(size)
-        self.R = np.linalg.inv(matrix)
-        self.R -= self._leaderless / (n * size)
-
-    def _factor(self, laplacian: sparse.csr_array, pole: complex, ground: bool) -> None:
+    def _factor(self, laplacian: sparse.csr_array, ground: bool) -> None:
         """Near a network's zero, tie one node down; a correction of rank two undoes that."""
-        n, gain = laplacian.shape[0], laplacian.diagonal().max()
+        n, gain, pole = self._n, laplacian.diagonal().max(), self._pole
         tied = np.arange(n) == laplacian.diagonal().argmax()
         matrix = sparse.csc_array(laplacian + sparse.diags_array(ground * gain * tied - pole))
-        self._lu = lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01)
-        self.log_determinant = np.log(abs(lu.U.diagonal())).sum()
+        self._lu, self._average = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01), abs(pole)
         if ground:
             U = np.c_[tied, np.ones(n)]
-            images = lu.solve(U.astype(matrix.dtype))
+            images = self._lu.solve(U.astype(matrix.dtype))
             K = U.T @ images - np.diag([1 / gain, 0])
             self._grounding = images, np.linalg.solve(K, images.T)
-            self.log_determinant += np.log(abs(gain * np.linalg.det(K) / n))
-        elif self._leaderless:
-            self.log_determinant -= np.log(abs(pole))
+            self._average = n / abs(gain * np.linalg.det(K))
+
+    @cached_property
+    def R(self) -> Array:
+        """The resolvent itself."""
+        if self._lu is not None:
+            return self.times(sparse.eye_array(self._n, format="csr"))
+        R = np.linalg.inv(self._matrix)
+        R -= self._leaderless / (self._n * self._average)
+        return R
+
+    @property
+    def log_determinant(self) -> float:
+        """The logarithm of |det(Λ − pole)|, without the average."""
+        extra = np.log(self._average) if self._leaderless else 0
+        if self._lu is None:
+            return np.linalg.slogdet(self._matrix)[1] - extra
+        return np.log(abs(self._lu.U.diagonal())).sum() - extra
 
     def times(self, X: Entries) -> Array:
         """Return XᵀR."""
         if self._lu is None:
             return X.T @ self.R
         rows = X.T if isinstance(X, np.ndarray) else sparse.csr_array(X.T)
-        found = np.empty(rows.shape, dtype=self._lu.U.dtype)
+        found = np.empty(rows.shape, dtype=np.result_type(self._pole, float))
         for start in range(0, len(found), 32):
             given = self._centred(dense(rows[start : start + 32]).astype(found.dtype))
             solved = self._lu.solve(given.T).T

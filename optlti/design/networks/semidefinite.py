@@ -11,14 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.design.networks.steps import reach, solver
+from optlti.design.networks.steps import solver, step_length
 from optlti.design.networks.variables import Variables
 from optlti.problems.entries import dense
+from optlti.spectra.matrices.eigen import Entries
 
 _STEPS = 80
+
+#: Past this many nodes, Lanczos finds the longest step sooner than a dense routine.
+_LANCZOS = 300
 
 #: The gap in t that is sought.
 _GAP = 1e-8
@@ -54,6 +59,13 @@ class _Cone:
     def change(self, laplacian: Array, t: float) -> Array:
         return self.sign * laplacian - t * self.T
 
+    def T_times(self, M: Array) -> Array:
+        return self._speed * (M - self._average * M.sum(axis=0))
+
+    def relative(self, laplacian: Entries, t: float) -> Array:
+        """Return the `change` times S⁻¹, which a sparse Laplacian makes cheap."""
+        return self.sign * (laplacian @ self.inverse) - t * self.T_times(self.inverse)
+
     def place(self, laplacian: Array, t: float) -> None:
         self.S = self.change(laplacian, t) - self.sign * self._start * self.identity + self._lift
         self.S_root = _inverse_root(self.S)
@@ -73,8 +85,14 @@ def _inverse_root(S: Array) -> Array:
 
 def _room(inverse_root: Array, step: Array) -> float:
     """Return the share of a step, up to all of it, that keeps a matrix positive definite."""
-    scaled = inverse_root @ step @ inverse_root.T
-    least = lapack.dsyevr(scaled, compute_v=False, range="I", il=1, iu=1, abstol=1e-3)[0][0]
+    if (n := len(step)) > _LANCZOS:
+        scaled = LinearOperator(
+            (n, n), lambda x: inverse_root @ (step @ (x @ inverse_root)) - x, dtype=float
+        )
+        least = 1 + eigsh(scaled, 1, which="SA", v0=np.cos(np.arange(n) ** 2), tol=1e-3)[0][0]
+    else:
+        scaled = inverse_root @ step @ inverse_root.T
+        least = lapack.dsyevr(scaled, compute_v=False, range="I", il=1, iu=1, abstol=1e-3)[0][0]
     return 1 / max(1, -least / 0.97)
 
 
@@ -83,6 +101,8 @@ class _Step(NamedTuple):
     z: Array
     S: list[Array]
     X: list[Array]
+    #: Each step in S, times S⁻¹.
+    relative: list[Array]
     #: The shares of it that the weights can take, and the multipliers.
     lengths: tuple[float, float]
 
@@ -122,7 +142,7 @@ class _Program:
         M = np.zeros((count + 1,) * 2)
         for cone in self._cones:
             variables.add_product(M[:-1, :-1], 1.0, cone.X, cone.inverse)
-            along = cone.X @ cone.T @ cone.inverse
+            along = cone.X @ cone.T_times(cone.inverse)
             M[-1] += np.append(-cone.sign * variables.forms(along), np.vdot(cone.T, along))
         border = None if variables.summed is None else np.append(variables.summed, 0)
         return solver(M, np.append(self._z * self._reciprocal, 0), border)
@@ -133,15 +153,19 @@ class _Program:
         for cone, goal in zip(cones, aims, strict=True):
             right += np.append(cone.sign * variables.forms(goal), -np.vdot(cone.T, goal))
         y = solve(right)
-        moved = dense(variables.laplacian(y[:-1], with_gains=False))
-        S = [cone.change(moved, y[-1]) for cone in cones]
-        X = [a - c.X - c.X @ s @ c.inverse for c, a, s in zip(cones, aims, S, strict=True)]
+        moved = variables.laplacian(y[:-1], with_gains=False)
+        S = [cone.change(dense(moved), y[-1]) for cone in cones]
+        relative = [cone.relative(moved, y[-1]) for cone in cones]
+        X = [a - c.X - c.X @ r for c, a, r in zip(cones, aims, relative, strict=True)]
         X, z = [(x + x.T) / 2 for x in X], aim - self._z * (1 + y[:-1] * self._reciprocal)
         primal = min(_room(cone.S_root, s) for cone, s in zip(cones, S, strict=True))
         dual = min(_room(cone.X_root, x) for cone, x in zip(cones, X, strict=True))
         if not variables.signed:
-            primal, dual = min(primal, reach(self.w, y[:-1])), min(dual, reach(self._z, z))
-        return _Step(y, z, S, X, (primal, dual))
+            primal, dual = (
+                min(primal, step_length(self.w, y[:-1])),
+                min(dual, step_length(self._z, z)),
+            )
+        return _Step(y, z, S, X, relative, (primal, dual))
 
     def advance(self) -> None:
         cones, solve, gap = self._cones, self._solver(), self.gap
@@ -150,7 +174,7 @@ class _Program:
         after = sum(np.vdot(c.X + dual * x, c.S + primal * s) for c, x, s in parts)
         after += np.vdot(self._z + dual * trial.z, self.w + primal * trial.y[:-1])
         mu = gap / self._degree * min(1, after / gap) ** max(2, 3 * min(primal, dual) ** 2)
-        aims = [mu * c.inverse - x @ s @ c.inverse for c, x, s in parts]
+        aims = [mu * c.inverse - x @ r for (c, x, _), r in zip(parts, trial.relative, strict=True)]
         step = self._step(solve, aims, (mu - trial.z * trial.y[:-1]) * self._reciprocal)
         primal, dual = step.lengths
         for cone, x in zip(cones, step.X, strict=True):

@@ -9,7 +9,7 @@ from scipy import linalg
 from optlti.core.checks import Array
 
 
-def reach(x: Array, step: Array) -> float:
+def step_length(x: Array, step: Array) -> float:
     """Return the share of the step, up to all of it, that keeps x positive."""
     return 1 / max(1, (-step / np.where(x > 0, x, 1)).max() / 0.99)
 
@@ -17,20 +17,20 @@ def reach(x: Array, step: Array) -> float:
 def solver(H: Array, diagonal: Array, border: Array | None) -> Callable[[Array], Array]:
     """Return the solver of (H + diagonal)·x = b among the x with borderᵀx = 0.
 
-    Only H's lower triangle is read. The matrix is shifted until it is positive definite.
+    Only H's lower triangle is read, and its diagonal is overwritten. The matrix is shifted until it
+    is positive definite.
     """
     raised = H.diagonal() + diagonal
     sizes = np.maximum(abs(raised), 1e-30 * abs(raised).max()) + 1e-300
-    factor = matrix = np.empty_like(H)
+    factor = H
     for shift in (0, *(10.0**k for k in range(-14, 13))):
-        matrix[:] = H
-        np.fill_diagonal(matrix, raised + shift * sizes)
+        np.fill_diagonal(H, raised + shift * sizes)
         with suppress(np.linalg.LinAlgError):  # NumPy's, whose threads have just formed H
-            factor = np.linalg.cholesky(matrix).T
+            factor = np.linalg.cholesky(H.T, upper=True).T
             break
 
     def solve(b: Array) -> Array:
-        return linalg.lapack.dpotrs(factor, b)[0]
+        return linalg.lapack.dpotrs(factor, b, lower=True)[0]
 
     if border is None:
         return solve
