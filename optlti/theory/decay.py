@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optlti.analysis.hump import hump
-from optlti.analysis.rate import slowest
+from optlti.analysis.rate import slowest, slowest_pole
 from optlti.analysis.route import route
 from optlti.core import checks
 from optlti.core.checks import Array
@@ -50,7 +50,8 @@ class Envelope:
         self._parts = route(system, "modal", "state", whole=True)
         if not self._parts.order:
             raise ValueError("A static gain has no states, and so no transient.")
-        self._slowest = slowest(system).value
+        # A is that of the mean, so a minibatch counts only if it makes the system diverge.
+        self._slowest = (slowest_pole if self._parts.stable else slowest)(system).value
         self._growth = self._checked(rate)
         self.constant, self._proof = best(system, self._parts, self._growth)
 

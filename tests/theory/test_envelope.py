@@ -84,6 +84,18 @@ def test_P_is_in_the_coordinates_of_the_system(method, problem):
     )
 
 
+def test_under_a_minibatch_it_bounds_the_mean():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    data = ol.least_squares(X, X[:, 0] ** 2)
+    mean = ol.heavy_ball(data, alpha=0.2, beta=0.3)
+    rate = (ol.rate(mean) + ol.rate(mean.with_minibatch(1))) / 2
+    assert rate > ol.rate(mean)
+    bound = ol.envelope(mean.with_minibatch(1), rate)
+    assert_proves(bound.P, mean.A, bound)
+    with pytest.raises(ValueError, match="own rate"):
+        ol.envelope(ol.gradient_descent(data, alpha=1.9 / data.L).with_minibatch(1))
+
+
 def test_higher_order_on_an_interval():
     system = ol.heavy_ball(ol.interval(1, 30), alpha=0.008, beta=0.5).with_delay(2)
     bound = ol.envelope(system, 0.995)
