@@ -117,7 +117,7 @@ class Newton:
         assert point is not None
         secant = None if is_exact else _symmetric(H) * (J / mu / self._rank)
         z, bound, converged = np.zeros(len(w)) if signed else mu / w, 0.0, False
-        checked = math.inf
+        checked, self._longest = math.inf, 1.0
         for _ in progress(range(_STEPS if is_exact else _SECANT_STEPS), "weights", math.inf):
             w, scale = point.w, max(point.J, floor)
             inverse = np.zeros(len(w)) if signed else 1 / w
@@ -163,12 +163,14 @@ class Newton:
         self, point: _Point, step: Array, mu: float, outward: Array, H: Array
     ) -> _Point | None:
         """Backtrack along the step until the merit falls, as far as rounding lets one tell."""
-        length = 1.0 if self._variables.signed else step_length(point.w, step)
+        length = min(self._longest, 1.0 if self._variables.signed else step_length(point.w, step))
         slope = float((point.gradient + mu * outward) @ step)
         merit = self._merit(point.w, point.J, point.barrier, mu)
         merit += point.noise * point.J / (20 if self._objective.has_hessian else 2000)
         for _ in range(30):
             if trial := self._at(point.w + length * step, mu, H, point, merit + length * slope / 5):
+                if not self._objective.has_hessian:  # a secant step that was too long will be again
+                    self._longest = 4 * length
                 return trial
             length /= 2
         return None
