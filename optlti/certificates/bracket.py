@@ -60,7 +60,7 @@ class Bracket:
         course, memory, tried = self.course, self.memory, Tried()
         reach = Reach.of(np.sqrt(course.early.astype(float))).further(known)
         last = max(course.lag + memory + 6, math.ceil(1.5 * reach.step))
-        typical = max(reach.distance, course.lever) or 1.0
+        typical = max(reach.distance, course.output_gain) or 1.0
         # The claim before the steps were last doubled, and before the memory was.
         shorter = simpler = math.inf
         for _ in progress(range(TURNS), "peak"):

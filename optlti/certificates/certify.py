@@ -159,8 +159,7 @@ class Certificate:
         method, objective = self._method, self.system.method.output == "objective"
         if method is None:
             return None, None
-        signals = _signals(self.relative_error)
-        memory = self._memory or max(1, min(12, 23 - method.order) // signals)
+        memory = self._memory or max(1, min(12, 23 - method.order) // _signals(self.relative_error))
         window = Window.of(method, memory, self.relative_error, noisy=True, objective=objective)
         # The bound is sought as a multiple of the quadratic worst case.
         typical = rational(self.quadratic_variance or 1)

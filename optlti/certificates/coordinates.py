@@ -20,7 +20,7 @@ class Normalized:
     ----------
     matrix : ndarray
         The exact map from (state, h, noise) to (next state, query, output).
-    slip : ndarray
+    error_input : ndarray
         The column that an error in ∇f, counted in units of L, would add to `matrix`.
     basis, axes : ndarray
         The state is `basis` times that of the algorithm, which is `axes` times the state.
@@ -29,7 +29,7 @@ class Normalized:
     """
 
     matrix: Array
-    slip: Array
+    error_input: Array
     basis: Array
     axes: Array
     noise_unit: Exact
@@ -48,11 +48,11 @@ class Normalized:
         basis = np.array(ExactMatrix(axes.tolist()).inv().tolist())
         matrix[:n] = basis @ matrix[:n]
         matrix[:, :n] = matrix[:, :n] @ axes
-        slip = matrix[:, n] * high
+        error_input = matrix[:, n] * high
         matrix[:, n] *= high - low
         noise_unit = exact.rational(1 / (_norms(matrix[:, -1].astype(float)) or 1))
         matrix[:, -1] *= noise_unit
-        return cls(matrix, slip, basis, axes, noise_unit, low, high)
+        return cls(matrix, error_input, basis, axes, noise_unit, low, high)
 
     @property
     def order(self) -> int:
@@ -61,12 +61,12 @@ class Normalized:
 
     def counted_in(self, unit: Exact) -> Self:
         """Return the same with its state divided by `unit`."""
-        n, matrix, slip = self.order, self.matrix.copy(), self.slip.copy()
+        n, matrix, error_input = self.order, self.matrix.copy(), self.error_input.copy()
         matrix[:n, n:] /= unit
         matrix[n:, :n] *= unit
-        slip[:n] /= unit
+        error_input[:n] /= unit
         basis, axes = self.basis / unit, self.axes * unit
-        return replace(self, matrix=matrix, slip=slip, basis=basis, axes=axes)
+        return replace(self, matrix=matrix, error_input=error_input, basis=basis, axes=axes)
 
 
 def _axes(A: Array, inputs: Array, query: Array, gap: float, kappa: float) -> Array:

@@ -34,11 +34,11 @@ class Course:
     def of(cls, method: Normalized, error: float, row: Array, starts: Array) -> Self:
         """Take the iterate's row and the starts from the algorithm's own coordinates."""
         n = method.order
-        method = method.counted_in(rational(_length(method.slip[:n]) or 1))
+        method = method.counted_in(rational(_length(method.error_input[:n]) or 1))
         starts = method.basis @ starts
         size = rational(max(_length(starts), _length(method.matrix[n, :n] @ starts)) or 1)
         rows = [row @ method.axes * size]
-        while len(rows) < n and rows[-1] @ method.slip[:n] == 0:
+        while len(rows) < n and rows[-1] @ method.error_input[:n] == 0:
             rows.append(rows[-1] @ method.matrix[:n, :n])
         return cls(method, error, starts / size, np.array(rows))
 
@@ -48,7 +48,7 @@ class Course:
         return len(self.rows) - 1
 
     @property
-    def lever(self) -> float:
+    def output_gain(self) -> float:
         """The furthest iterate of a unit state, which is a first guess at the peak."""
         return _length(self.rows[-1])
 

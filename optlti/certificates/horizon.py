@@ -33,7 +33,7 @@ class Claims(NamedTuple):
     """Claim i is that V[above[i]] ≥ T[below[i]], or with no `above`, that B ≥ T[below[i]]."""
 
     #: The variables of the window are this times those of the claim.
-    lens: Array
+    embedding: Array
     above: Array | None
     below: Array
 
@@ -100,12 +100,12 @@ class Horizon:
         self.window = window = Window.of(course.method, memory, course.error)
         self._readings = course.rows[-1] @ window.path[1:] / exact.rational(typical)
         n, identity = course.method.order, exact.rationals(np.eye(len(window.output)))
-        lens = np.hstack([identity[:, :n] @ course.starts, identity[:, n:]])
+        embedding = np.hstack([identity[:, :n] @ course.starts, identity[:, n:]])
         targets, above, below = _layout(len(self._readings), last - course.lag - 1, forever)
-        self.starts, self.links = Claims(lens, None, targets), Claims(identity, above, below)
+        self.starts, self.links = Claims(embedding, None, targets), Claims(identity, above, below)
         self._functions = len(above) - forever
         #: The squared length of the start, as a form in the variables of its claims.
-        self._unit = np.diag(np.arange(lens.shape[1]) < course.starts.shape[1]).astype(int)
+        self._unit = np.diag(np.arange(embedding.shape[1]) < course.starts.shape[1]).astype(int)
 
     def peak(self, proposal: Proposal) -> float:
         """Return the peak that a proposal claims."""
@@ -131,9 +131,9 @@ class Horizon:
         conditions, values = window.conditions(each), np.ones(window.memory + 1)
         entries, b, shapes = _Entries(), [], []
         row, column = 0, 1 + self._functions * window.coefficients
-        for exact_lens, above, below in groups:
-            lens, index = exact_lens.astype(float), np.arange(len(below))
-            V, growth, squares, given = (_packed(form, lens) for form in (*forms, conditions))
+        for exact_embedding, above, below in groups:
+            embedding, index = exact_embedding.astype(float), np.arange(len(below))
+            V, growth, squares, given = (_packed(form, embedding) for form in (*forms, conditions))
             own = np.hstack([-given, each])
             rows = row + index * own.shape[1]
             entries.add(own, rows, column + index * len(own))
@@ -148,15 +148,15 @@ class Horizon:
             else:
                 entries.add(V, rows[other], 1 + above[other] * len(V))
             owed = np.zeros((len(below), own.shape[1]))
-            owed[:, : V.shape[1]] = margin * np.r_[cone.packed(np.eye(lens.shape[1])), values]
+            owed[:, : V.shape[1]] = margin * np.r_[cone.packed(np.eye(embedding.shape[1])), values]
             owed[~later, : V.shape[1]] += squares[below[~later]]
             b.append(-owed)
-            shapes += [(lens.shape[1], len(values) + len(each))] * len(below)
+            shapes += [(embedding.shape[1], len(values) + len(each))] * len(below)
             row, column = row + owed.size, column + len(below) * len(own)
         price, A = np.eye(1, column)[0], -entries.matrix(row, column)
         x, dual = cone.solve(price, A, np.concatenate(b, axis=None), shapes, accuracy or margin / 2)
         starts, links = (
-            _unpacked(part.reshape(like.shape), claims.lens.shape[1], len(values))
+            _unpacked(part.reshape(like.shape), claims.embedding.shape[1], len(values))
             for part, like, claims in zip(np.split(dual, [b[0].size]), b, groups, strict=True)
         )
         return Proposal(x, starts, links)
@@ -185,13 +185,13 @@ class Horizon:
                 for square, now, more in zip(_squares(self._readings), V, growth, strict=True)
             )
         )
-        for lens, above, below in self.starts, self.links:
+        for embedding, above, below in self.starts, self.links:
             for i, k in enumerate(below):
                 given = window.conditions(exact.rationals(next(multipliers)))
                 quadratic, values = T.quadratic[k] + given.quadratic, T.values[k] + given.values
                 if above is None:
                     B = self._unit.astype(object) * exact.rational(x[0])
-                    yield Form(B - lens.T @ quadratic @ lens, -values)
+                    yield Form(B - embedding.T @ quadratic @ embedding, -values)
                 else:
                     yield Form(V.quadratic[above[i]] - quadratic, V.values[above[i]] - values)
 
@@ -219,8 +219,8 @@ def _squares(rows: Array) -> Form:
     return Form(rows[:, :, None] * rows[:, None], np.zeros((len(rows),) * 2, rows.dtype))
 
 
-def _packed(forms: Form, lens: Array) -> Array:
-    return np.hstack([cone.packed(lens.T @ forms.quadratic @ lens), forms.values])
+def _packed(forms: Form, embedding: Array) -> Array:
+    return np.hstack([cone.packed(embedding.T @ forms.quadratic @ embedding), forms.values])
 
 
 def _unpacked(rows: Array, size: int, values: int) -> Form:

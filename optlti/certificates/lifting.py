@@ -91,16 +91,16 @@ class Window:
         # Noise that reaches the query or the output at once must be known a step sooner.
         noises = memory + any(matrix[n:, -1] != 0) if noisy else 0
         extra = objective and any(matrix[n] != matrix[n + 1])
-        slips = (memory + 1) * (error > 0)
-        ends = np.cumsum([n, memory + 1 + extra, slips, noises])
+        errors = (memory + 1) * (error > 0)
+        ends = np.cumsum([n, memory + 1 + extra, errors, noises])
         first, h, d, w = np.split(exact.rationals(np.eye(ends[-1])), ends[:-1])
         zero = exact.zeros(1, ends[-1])
         w = np.vstack([w, *[zero] * (memory + 1)])
         states, points = [first], []
         for k in range(memory + 1):
             signals = matrix @ np.vstack([states[k], h[k], w[k]])
-            if slips:
-                signals += np.multiply.outer(method.slip * exact.rational(error), d[k])
+            if errors:
+                signals += np.multiply.outer(method.error_input * exact.rational(error), d[k])
             states.append(signals[:n])
             points.append(signals[n])
         now, then = (
@@ -108,7 +108,7 @@ class Window:
             for k in (0, 1)
         )
         y = np.vstack([*points, *[signals[-1]] * extra, zero])
-        allowed = h[:slips] + (y[:slips] - h[:slips]) * (method.m / method.L)
+        allowed = h[:errors] + (y[:errors] - h[:errors]) * (method.m / method.L)
         gradients = np.vstack([h, zero])
         return cls(memory, now, then - now, y, gradients, d, allowed, np.array(states), signals[-1])
 

@@ -43,7 +43,7 @@ def sketched(horizon: Horizon, proposal: Proposal) -> Sketch:
     window, count = horizon.window.rounded(), horizon.window.memory + 1
     (first,) = _factors(proposal.starts.quadratic)
     first = np.pad(first, [(0, 0), (0, len(window.output) - len(first))])
-    vectors = [horizon.starts.lens.astype(float) @ first]
+    vectors = [horizon.starts.embedding.astype(float) @ first]
     for factor in _factors(proposal.links.quadratic[::-1]):
         shared = (window.state + window.change) @ vectors[-1]
         left, _, right = np.linalg.svd((window.state @ factor).T @ shared)
@@ -92,7 +92,8 @@ def run(course: Course, sketch: Sketch, gradient: Callable[[Array], Array]) -> A
     """
     method, n = course.method, course.method.order
     matrix, row = method.matrix[: n + 1, : n + 1].astype(float), course.rows[-1].astype(float)
-    slip, share = method.slip[:n].astype(float) * course.error, float(method.m / method.L)
+    error_input = method.error_input[:n].astype(float) * course.error
+    share = float(method.m / method.L)
     state = course.starts.astype(float) @ sketch.start / (np.linalg.norm(sketch.start) or 1)
     iterates = list(course.rows.astype(float) @ state)
     for k in progress(range(OVERRUN * len(sketch.points)), "worst run"):
@@ -103,6 +104,6 @@ def run(course: Course, sketch: Sketch, gradient: Callable[[Array], Array]) -> A
         state = matrix[:n] @ np.vstack([state, h])
         if k < len(sketch.errors) and (length := np.linalg.norm(sketch.errors[k])):
             allowed = np.linalg.norm(h + (y - h) * share)
-            state += np.outer(slip, sketch.errors[k] * min(1, allowed / length))
+            state += np.outer(error_input, sketch.errors[k] * min(1, allowed / length))
         iterates.append(row @ state)
     return np.linalg.norm(iterates, axis=1)

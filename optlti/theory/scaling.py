@@ -279,10 +279,8 @@ def torus_scaling(
     table = [
         [_per_node(member, net) for member in members.values()] for net in progress(tori, "tori")
     ]
-    kappa, per_node = (
-        np.array([net.kappa for net in tori]),
-        dict(zip(members, np.transpose(table), strict=True)),
-    )
+    kappa = np.array([net.kappa for net in tori])
+    per_node = dict(zip(members, np.transpose(table), strict=True))
     predicted = {name: predicted_order(name, dim) for name in members if tuned}
     return TorusScaling(dim, sides, kappa, per_node, predicted, tuned)
 
