@@ -54,9 +54,10 @@ def shaped(n):
     return ol.heavy_ball(ol.network(graph(n))).with_noise(covariance=dict(graph(n).degree))
 
 
-def platoon(n):
-    chain = ol.coupling(sparse.eye_array(n) - sparse.eye_array(n, k=-1))
-    return ol.multi_agent(1 / (s**2 + s), chain, 1 + s / 2)
+def platoon(n, spread=0.0, controller=1 + s / 2):
+    gains = sparse.diags_array(1 + spread * np.tanh(normal(n)))
+    chain = ol.coupling(gains @ (sparse.eye_array(n) - sparse.eye_array(n, k=-1)))
+    return ol.multi_agent(1 / (s**2 + s), chain, controller)
 
 
 def plain(n):
@@ -78,6 +79,8 @@ KINDS = {
     "leaders": (lambda n: ol.gradient_descent(ol.network(graph(n), leaders=[0, 7])), 1),
     "directed": (lambda n: ol.multi_agent(1 / (s**2 + 3 * s), digraph(n), 1 + s), 2),
     "chain": (platoon, 2),
+    "uneven chain": (lambda n: platoon(n, 0.3, 1 + s / 3), 2),
+    "plain loop": (lambda n: plain(n)[0, 0], 0.2),
     "plain": (plain, 0.2),
     "plain sampled": (lambda n: plain(n).sample(0.2), 0.2),
 }
@@ -92,6 +95,7 @@ OF_A_SYSTEM = (
 )
 
 ANALYSES = {name: getattr(ol, name) for name in OF_A_SYSTEM.split()} | {
+    "hump from rest": lambda system: ol.hump(system, start="rest"),
     "simulate": lambda system: ol.simulate(system, 200, trials=10),
     "best_edges": lambda system: ol.best_edges(system, 3),
     "best_leaders": lambda system: ol.best_leaders(system, 3),

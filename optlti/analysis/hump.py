@@ -21,8 +21,8 @@ from optlti.analysis.worst_transient import WorstTransient
 from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
-from optlti.numerics import pairs
-from optlti.numerics.norms import contracts, spectral_norms
+from optlti.numerics.large_norms import DenseNorm, MixedNorm, norm_for
+from optlti.numerics.norms import contracts
 from optlti.numerics.poles import Poles
 from optlti.numerics.powers import Powers
 from optlti.numerics.transient import Transient
@@ -92,14 +92,15 @@ class Hump(Value):
         curves, lead = [_Norms(blocks, start) for blocks in batches], np.array(start.lead)
         poles = Poles.join([curve.powers.form.poles for curve in curves])
 
-        def norms(times: Array) -> Array:
+        def afresh(times: Array) -> Array:
             table = np.vstack([curve.at(np.maximum(times - len(lead), 0)) for curve in curves])
             values = table.max(axis=0) if start.modes is None else np.hypot.reduce(table, axis=0)
             values[times < len(lead)] = lead[times[times < len(lead)].astype(int)]
             return values
 
         order = max(curve.powers.left.shape[-1] for curve in curves) + len(lead)
-        cost = sum(cost_of(*blocks.A.shape) for blocks in batches)
+        cost = sum(curve.cost for curve in curves)
+        norms = sampling.remembered(afresh, cost)
         if T is not None:
             times = sampling.chosen_times(T, poles)
         else:
@@ -212,18 +213,22 @@ class _Norms:
     """The norms of a batch in time, through the modes of a block that is similar to them."""
 
     def __init__(self, blocks: Blocks, start: Start) -> None:
-        form, self._mixing = blocks.state_schur, None
+        self._norm: DenseNorm
         if blocks.similar and start.of_one_node:
-            (form, self._mixing), start = blocks.similar, start.of_one_node
+            (form, mixing), start = blocks.similar, start.of_one_node
+            self._norm = MixedNorm(mixing)
+            #: Roughly the nanoseconds that one time takes.
+            self.cost = cost_of(1, min(blocks.order, 200), blocks.order)
+        else:
+            form, self._norm = norm_for(blocks.state_schur, *start.sides(blocks.order))
+            self.cost = cost_of(*blocks.A.shape)
         self.powers = Powers(form, *start.sides(form.T.shape[-1]))
 
     def at(self, times: Array) -> Array:
         """Return a row for each block."""
         with np.errstate(over="ignore", invalid="ignore"):
             runs = (np.nan_to_num(h, nan=1e300) for h in self.powers.at(times))
-            if (mixing := self._mixing) is None:
-                return np.hstack([spectral_norms(h) for h in runs])
-            return np.hstack([pairs.gains(mixing.left, h, mixing.right) for h in runs])[None]
+            return np.hstack([self._norm.along(h) for h in runs])
 
 
 def _by_search(start: Start, blocks: Blocks) -> Array:

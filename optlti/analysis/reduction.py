@@ -166,7 +166,7 @@ class Route:
 
     def sum_curves(self, quantity: Quantity) -> tuple[Array, Array | None, str]:
         """Return the sum of a curve, its error if that is an estimate, and the engine."""
-        total, engine = self._total(quantity, self._batches)
+        total, engine = self._total(quantity, (blocks.folded for blocks in self._batches))
         return total + np.zeros(quantity.size), None, engine
 
     def maximum(self, quantity: Quantity) -> Maximum:

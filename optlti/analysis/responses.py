@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
@@ -35,8 +35,8 @@ Evaluation = Callable[[Array, bool], tuple[Array, Array | None, str]]
 def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Array]:
     """Yield h in runs of shape (blocks, times, outputs, inputs)."""
     done, steps = 0, times if blocks.continuous else np.maximum(times - 1, 0)
-    runs: Iterable[Array] = [0 * blocks.D[:, None].repeat(len(times), 1)] * (not blocks.order)
-    for run in runs or sequences(blocks).at(steps):
+    shape = len(blocks), len(times), *blocks.D.shape[1:]
+    for run in sequences(blocks).at(steps) if blocks.order else [np.zeros(shape, blocks.D.dtype)]:
         if not blocks.continuous:
             run[:, times[done : done + run.shape[1]] == 0] = blocks.D[:, None]
         done += run.shape[1]
@@ -79,7 +79,8 @@ class Responses:
         if self.parts.is_worst_case:
             lam = self.energy.eigenvalue or slowest(system).eigenvalue
             self.parts = self.parts.at(np.array([lam]))
-        self._probes, whole = self.parts.sample(100)
+        probes, whole = self.parts.sample(100)
+        self._probes = [blocks.folded for blocks in probes]
         self.poles = Poles.join(
             [Poles.of(np.empty(0), self.parts.continuous), *(one.poles for one in self._probes)]
         )

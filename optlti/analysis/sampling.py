@@ -38,8 +38,23 @@ def times_up_to(horizon: float, unit: float, dense: int = DENSE_STEPS, octave: i
 
 
 def affordable(cost: float, most: int) -> int:
-    """Return how many points of so many nanoseconds fit in half a second, from 100 to `most`."""
-    return int(np.clip(5e8 / max(cost, 1), 100, most))
+    """Return how many points of so many nanoseconds fit in half a second, up to `most`.
+
+    It is at least 100, or for the very costly as many as fit in five seconds, down to 16.
+    """
+    return int(np.clip(5e8 / max(cost, 1), np.clip(5e9 / max(cost, 1), 16, 100), most))
+
+
+def remembered(curve: Callable[[Array], Array], cost: float) -> Callable[[Array], Array]:
+    """Return a curve that is evaluated once at each time, if its `cost` makes that worthwhile."""
+    known: dict[float, float] = {}
+
+    def at(times: Array) -> Array:
+        if new := sorted(set(times.tolist()).difference(known)):
+            known.update(zip(new, curve(np.array(new)).tolist(), strict=True))
+        return np.array([known[time] for time in times.tolist()])
+
+    return at if cost > 1e5 else curve
 
 
 def is_even(times: Array) -> bool:
@@ -63,7 +78,7 @@ def default_times(poles: Poles, order: int, end: Callable[[Array], int], cost: f
     Both grids are thinner if a point has a high `cost`.
     """
     dense = affordable(cost, DENSE_STEPS)
-    octave = 64 if dense >= 1024 else 16 if dense >= 256 else 8
+    octave = 64 if dense >= 1024 else 16 if dense >= 256 else 8 if dense >= 100 else 2
     growth, lead = float(poles.growth.max()), 0 if poles.continuous else order + 1
     if growth >= 0 or math.isinf(growth):
         speeds = abs(poles.logs)[poles.logs != 0]
@@ -71,7 +86,9 @@ def default_times(poles: Poles, order: int, end: Callable[[Array], int], cost: f
         horizon = lead + (7 / growth if growth > 0 else settles)
     else:
         horizon = lead + (15 + 4 * order) / -growth
-        coarse = times_up_to(horizon, time_unit(poles, horizon), 32, min(16, octave // 2))
+        coarse = times_up_to(
+            horizon, time_unit(poles, horizon), min(32, dense), min(16, octave // 2)
+        )
         horizon = float(coarse[min(end(coarse) + 1, len(coarse) - 1)])
     return times_up_to(max(horizon, lead), time_unit(poles, horizon), dense, octave)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from optlti.analysis.starts import Start
 from optlti.core.checks import Array
-from optlti.numerics.dense_response import DenseResponse
+from optlti.numerics import large_norms
+from optlti.numerics.large_responses import DenseResponse, MixedResponse
 from optlti.numerics.large_transient import LargeTransient
-from optlti.numerics.mixed_response import MixedResponse
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.powers import Powers
 from optlti.numerics.stretches import LargeResponse
@@ -19,9 +19,6 @@ from optlti.systems.blocks import MAX_SIMULATED, Blocks
 
 #: Matrices are searched one by one if their rows exceed their number by more than this.
 _LARGE = 11
-
-#: From this many states, a block that is similar to its modes is searched through those.
-_MIXED = 400
 
 
 def peaks(blocks: Blocks, start: Start) -> Array:
@@ -48,7 +45,7 @@ def settling_times(blocks: Blocks, tol: float) -> Array:
 
 
 def _large(blocks: Blocks, start: Start) -> Iterator[LargeResponse]:
-    if blocks.order >= _MIXED and blocks.similar and start.of_one_node:
+    if blocks.order >= large_norms.LARGE and blocks.similar and start.of_one_node:
         form, mixing = blocks.similar
         yield MixedResponse(form, *start.of_one_node.sides(form.T.shape[-1]), mixing)
     else:

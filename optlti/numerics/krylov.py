@@ -16,7 +16,7 @@ _UNSEEN = 32
 
 
 def largest_eigenvalues(
-    apply: Callable[[Array, Array], Array], count: int, size: int, *, most: int | None = None,
+    apply: Callable[[Array, Array], Array], count: int, size: int, most: int | None = None, *,
     ceiling: float | None = None, vectors: list[Array] | None = None,
 ) -> Array:  # fmt: skip
     """Return the largest eigenvalue of each positive semidefinite map, by Lanczos's recurrence.
@@ -64,7 +64,9 @@ def _dots(x: Array, y: Array) -> Array:
 
 def _converged(alpha: Array, beta: Array) -> tuple[float, Array]:
     """Return the largest eigenpair of a tridiagonal matrix, with NaN unless it is the map's."""
-    if not (scale := alpha.max()) > 0:
+    if not np.isfinite(alpha + beta).all():
+        return np.nan, alpha
+    if (scale := alpha.max()) <= 0:
         return 0.0, np.ones(len(alpha))
     diagonal, off, k = alpha / scale, beta[:-1] / scale, len(alpha)
     _, values, blocks, splits, failed = lapack.dstebz(diagonal, off, 2, 0, 0, k, k, 0, "B")

@@ -79,7 +79,9 @@ class LargeTransient:
         if whole or not repeats:
             return repeats and self._value(tick) <= 1
         power = form.basis @ self._powers.power(tick.bit_length() - 1) @ form.inverse
-        return self._response.within(self._powers.rounded(power)[None], 1)
+        return self._response.norm.within(
+            self._response.norm.held(self._powers.rounded(power))[None], 1
+        )
 
     def _peak_has_passed(self, start: int, end: int) -> bool:
         """Return whether f stays within the level after an octave."""
@@ -107,7 +109,7 @@ class LargeTransient:
         return (self._values.get(tick) or self._record(tick, self._response.at(tick)))[0]
 
     def _record(self, tick: float, matrix: Array) -> tuple[float, Array]:
-        self._values[tick] = value, direction = self._response.strongest(matrix)
+        self._values[tick] = value, direction = self._response.norm.strongest(matrix)
         if not math.isfinite(value):
             raise overflow()
         if value > self._level * (1 + 4e-16 * self._for_peak):
@@ -208,7 +210,7 @@ class LargeTransient:
     def _check(self, curve: Interpolant, tick: float) -> bool:
         """Return whether the norm at a tick of a curve is within the level; if not, record it."""
         if (when := curve.middle + tick) not in self._values and when not in self._cleared:
-            if self._response.within((matrix := curve.at(tick))[None], self._level):
+            if self._response.norm.within((matrix := curve.at(tick))[None], self._level):
                 self._cleared.add(when)
             else:
                 self._record(when, matrix)

@@ -3,20 +3,16 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import get_lapack_funcs
 
 from optlti.core.checks import Array
 from optlti.numerics.compensated import Pair, adjoint, leading_bits, product, total
 from optlti.numerics.norms import cholesky
-from optlti.numerics.poles import EPS, TRUSTED, Poles
+from optlti.numerics.poles import EPS, TRUSTED
 from optlti.numerics.tiles import times
 from optlti.numerics.triangular import Triangular
 
 _REFINEMENTS = 4
-
-#: The widest band for which banded solves beat dense products.
-_BAND = 64
 
 
 def refined(
@@ -34,7 +30,7 @@ def refined(
         for X, factor in ((A, scale.T / scale), (B, 1 / scale), (C, scale.T))
     )
     T, basis, inverse = form.T[0], basis / scale, inverse * scale.T
-    seen, driven, solve = C[0] @ basis, inverse @ B[0], _solver(T, continuous)
+    seen, driven, solve = C[0] @ basis, inverse @ B[0], solver(T, continuous)
     step = solve(driven @ driven.conj().T) if first is None else first
     P, noise = _hermitian(basis @ step @ basis.conj().T), product(B, adjoint(B))
     Y, rest = total(product(product(C, (P, 0.0)), adjoint(C))), np.zeros_like(P)
@@ -63,31 +59,6 @@ def refined(
             return _hermitian(Y)
         rest += _hermitian(basis @ step @ basis.conj().T)
     return None
-
-
-def of_triangle(T: sparse.csr_array, poles: Poles, W: Array) -> Array:
-    """Return the steady covariance under W for a sparse, upper triangular T with these poles.
-
-    If T is a narrow band, each row of the result takes one banded solve.
-    """
-    entries, n = T.tocoo(), T.shape[0]
-    if (width := int((entries.col - entries.row).max(initial=0))) > _BAND:
-        return _solver(T.toarray(), poles.continuous)(W)
-    band, other = np.zeros((width + 1, n), dtype=T.dtype, order="F"), T.conj()
-    band[width + entries.row - entries.col, entries.col] = entries.data.conj()
-    images, plus_one = (x[0] if np.iscomplexobj(band) else x[0].real for x in poles.half_plane())
-    X, solve = W.astype(T.dtype), get_lapack_funcs("tbtrs", (band,))
-    for i in reversed(range(n)):
-        stored = slice(T.indptr[i], T.indptr[i + 1])
-        later = T.indices[stored] > i
-        known, sums = T.data[stored][later] @ X[T.indices[stored][later]], images[i] + images.conj()
-        if poles.continuous:
-            shifted, shifted[width] = -band, -sums
-        else:  # 1 − z·conj(w), without its cancellation
-            shifted, known = -band[width, i].conjugate() * band, other @ known
-            shifted[width] = -sums * plus_one[i] * plus_one.conj() / 2
-        X[i] = solve(shifted, X[i] + known)[0]
-    return X
 
 
 def bounds_all_powers(form: Triangular, rows: Array, right: Array) -> bool:
@@ -119,14 +90,14 @@ def bounds_all_powers(form: Triangular, rows: Array, right: Array) -> bool:
 
 def _observed(T: Array, continuous: bool, W: Array) -> Array:
     """Return the sum, or the integral, of TᴴᵏWTᵏ."""
-    return _solver(T[::-1, ::-1].conj().T, continuous)(W[::-1, ::-1])[::-1, ::-1]
+    return solver(T[::-1, ::-1].conj().T, continuous)(W[::-1, ::-1])[::-1, ::-1]
 
 
 def _hermitian(matrix: Array) -> Array:
     return (matrix + matrix.conj().T) / 2
 
 
-def _solver(T: Array, continuous: bool) -> Callable[[Array], Array]:
+def solver(T: Array, continuous: bool) -> Callable[[Array], Array]:
     """Return the map from W to the P with TP + PTᴴ + W = 0, or with TPTᴴ − P + W = 0."""
     if continuous:
         unit = abs(T).max()

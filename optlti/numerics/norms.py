@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.numerics.tiles import times
 
 
 def spectral_norms(matrices: Array) -> Array:
@@ -81,18 +82,16 @@ def cholesky(X: Array, shift: float = 0.0) -> Array | None:
     return factor if factor[-1, -1].real > 0 else None  # LAPACK may pass a NaN
 
 
-def within(matrices: Array, level: float) -> bool:
-    """Return whether no matrix has a norm above `level`; a Cholesky factor is the cheapest test."""
-    return level > 0 and all(
-        room_left(X / level if len(X) >= X.shape[1] else X.T / level) is not None for X in matrices
-    )
+def squared_norms(rows: Array, gramians: Array) -> tuple[Array, Array]:
+    """Return trace(rows·gramian·rowsᴴ), and what rounding may have cancelled of it."""
+    sizes = np.sqrt(abs(np.einsum("...ii->...i", gramians)))
+    rounding = ((abs(rows) @ sizes[..., None]) ** 2).sum(axis=(-2, -1))
+    return abs(np.vecdot(rows, times(rows, gramians)).real.sum(axis=-1)), 1e-15 * rounding
 
 
 def energies(rows: Array, gramians: Array) -> Array:
-    """Return trace(rows·gramian·rowsᴴ), raised by what rounding may have cancelled of it."""
-    sizes = np.sqrt(abs(np.einsum("...ii->...i", gramians)))
-    rounding = ((abs(rows) @ sizes[..., None]) ** 2).sum(axis=(-2, -1))
-    return abs(np.vecdot(rows, rows @ gramians).real.sum(axis=-1)) + 1e-15 * rounding
+    """Return an upper bound on that trace."""
+    return np.add(*squared_norms(rows, gramians))
 
 
 def contracts(A: Array, continuous: bool, growth: float = 0.0) -> Array:

@@ -10,10 +10,14 @@ import numpy as np
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import tiles
+from optlti.numerics.norms import squared_norms
 from optlti.numerics.triangular import Triangular
 
 #: The most complex numbers that one working array holds.
 WORKSPACE = 1 << 21
+
+#: From this many states, an energy comes from a Gramian unless that would cancel.
+_MANY_STATES = 200
 
 #: A continuous tick is this many halvings shorter than the times that it resolves.
 _RESOLUTION = 44
@@ -58,6 +62,7 @@ class Powers:
         error = None if self.form.error is None else self.form.error * self.tick
         #: The highest power of T itself, and what the same power of T + error adds to it.
         self._highest, self._factors = (first, error), [math.sqrt(self.tick) * self.right]
+        self._gramians: dict[int, Array] = {}
         self._ladder = [first if error is None else first + error]
 
     def ticks(self, times: Array) -> Array:
@@ -114,9 +119,25 @@ class Powers:
         """Return Σ Tᵏ·columns·(Tᵏ·columns)ᴴ for every 2^stride-th k below 2^level, by level."""
         columns = columns.reshape(len(self.left), *columns.shape[-2:])
         sums = [columns @ columns.conj().mT] * (stride + 1)
-        for power in map(self.power, range(stride, top)):
-            sums.append(sums[-1] + power @ sums[-1] @ power.conj().mT)
+        for level in range(stride, top):
+            sums.append(self.doubled(sums[-1], level))
         return np.array(sums)
+
+    def doubled(self, gramian: Array, level: int) -> Array:
+        """Return the Gramian of twice as long, from that of 2^level ticks."""
+        power = self.power(level)
+        return gramian + tiles.times(tiles.times(power, gramian), power.conj().mT)
+
+    def _gramian(self, level: int) -> Array:
+        """Return RRᴴ for the `_factor` R. Those of very short times are seldom wanted again."""
+        known, first = self._gramians, self._factors[0]
+        start = max((k for k in known if k <= level), default=0)
+        gramian = known[start] if start in known else first @ first.conj().mT
+        for k in range(start + 1, level + 1):
+            gramian = self.doubled(gramian, k - 1)
+            if k >= min(level, self.first_level - 12):
+                known[k] = gramian
+        return gramian
 
     def _factor(self, level: int) -> Array:
         """Return R with RRᴴ the sum, or integral, of Tᵏ·right·(Tᵏ·right)ᴴ over 2^level ticks.
@@ -130,16 +151,21 @@ class Powers:
         return self._factors[level]
 
     @cached_property
+    def merged(self) -> Array:
+        """Marks the systems with two poles that are too close to be told apart."""
+        poles = self.form.poles.values
+        near = abs(poles[:, None] - poles[..., None]) <= 1e-9 * abs(poles[:, None])
+        return near.sum(axis=(1, 2)) > poles.shape[-1]
+
+    @cached_property
     def _eigenvectors(self) -> tuple[Array, Array]:
         """The eigenvectors of each T as columns, and their inverse; NaN where two poles merge."""
         n, identity = self.logs.shape[-1], np.zeros(self.form.T.shape) + np.eye(self.logs.shape[-1])
         form = replace(self.form, basis=identity, inverse=identity, error=None).in_complex()
-        poles = form.poles.values
-        near = abs(poles[:, None] - poles[..., None]) <= 1e-9 * abs(poles[:, None])
         with np.errstate(all="ignore"):
             vectors = np.linalg.eig(form.T)[1]  # of a triangle, they are in its order
             vectors /= np.diagonal(vectors, 0, 1, 2)[:, None]
-            spoilt = ~(abs(vectors).max(axis=(1, 2)) < 1e100) | (near.sum(axis=(1, 2)) > n)
+            spoilt = ~(abs(vectors).max(axis=(1, 2)) < 1e100) | self.merged
             inverse = np.linalg.inv(np.where(spoilt[:, None, None], identity, vectors))
             # Long eigenvectors cancel each other, and spoil the amplitudes of the rest.
             spoilt |= (abs(vectors).max(axis=(1, 2)) * abs(inverse).max(axis=(1, 2)) > 1e8) & (
@@ -263,6 +289,10 @@ class Powers:
 
     def _gained(self, rows: Array, level: int) -> Array:
         """Return the energy of the 2^level ticks that follow each of these rows."""
+        if rows.shape[-1] >= _MANY_STATES:  # a factor takes a QR, so it waits until it is needed
+            found, rounding = squared_norms(rows, self._gramian(level)[:, None])
+            if (rounding <= 1e-12 * found).all():
+                return found
         return (abs(_times(rows, self._factor(level))) ** 2).sum(axis=(2, 3))
 
 

@@ -13,9 +13,10 @@ from abc import ABC, abstractmethod
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import norm
+from scipy import linalg
 
 from optlti.core.checks import Array
+from optlti.numerics.large_norms import DenseNorm
 from optlti.numerics.norms import energies
 from optlti.numerics.powers import Powers
 from optlti.numerics.tiles import times
@@ -41,14 +42,12 @@ _FIT = np.linalg.inv(np.linspace(-1, 1, 9)[:, None] ** _DEGREES)
 class LargeResponse(ABC):
     """The matrices left·Aᵏ·right at whole ticks, and how far they stray from a polynomial.
 
-    A matrix is held as a batch, on which it depends linearly. A subclass takes its norm.
+    The `norm` says how such a matrix is held.
     """
 
-    #: That norm is at most this many times the largest in the batch.
-    condition = 1.0
-
-    def __init__(self, form: Triangular, left: Array, right: Array) -> None:
-        self.powers = powers = Powers(form, left, right, coarse=True)
+    def __init__(self, form: Triangular, left: Array, right: Array, norm: DenseNorm) -> None:
+        powers = Powers(form, left, right, coarse=True)
+        self.powers, self.norm = powers, norm
         powers.require_horizon()
         #: Whether each side is the identity.
         self.is_identity = [np.array_equal(x, np.eye(form.T.shape[-1])) for x in (left, right)]
@@ -61,7 +60,7 @@ class LargeResponse(ABC):
         self._steps = {2: times(square, self._step)}
         self._steps[4] = times(self._steps[2], square)
         self._steps[8] = times(times(self._steps[4], square), square)
-        self._gramians = {1: self._right @ self._right.conj().mT}
+        self._gramians = {1: times(self._right, self._right.conj().mT)}
         self._rows, self.at = lru_cache(12)(self._new_rows), lru_cache(12)(self._new_at)
 
     def _new_rows(self, tick: int) -> Array:
@@ -70,14 +69,18 @@ class LargeResponse(ABC):
         return times(self._rows(tick - lowest), self.powers.power(lowest.bit_length() - 1))
 
     def _new_at(self, tick: int) -> Array:
-        return self.powers.rounded(self._rows(tick) @ self._right)
+        return self.norm.held(self.powers.rounded(times(self._rows(tick), self._right)))
 
     def _nodes(self, start: int, level: int, degree: int) -> Array:
-        return np.array([self.at(start + (i << level) // degree) for i in range(degree + 1)])
+        return self.norm.stacked(
+            [self.at(start + (i << level) // degree) for i in range(degree + 1)]
+        )
 
     def is_within(self, start: int, level: int, degree: int, room: float) -> bool:
         """Return whether the polynomial on 2^level ticks is within `room`, if its ends are."""
-        return self.within(combined(CONTROL[degree][:-2], self._nodes(start, level, degree)), room)
+        return self.norm.within(
+            combined(CONTROL[degree][:-2], self._nodes(start, level, degree)), room
+        )
 
     def curve(self, start: int, level: int) -> "Interpolant":
         """Return the polynomial of degree 8 on 2^level ticks."""
@@ -86,14 +89,13 @@ class LargeResponse(ABC):
     def _gramian(self, level: int) -> Array:
         """Return Σ T²ⁱ·(T²ⁱ)ᴴ over 2^level ticks, or over the first stretch if that is longer."""
         while (top := max(self._gramians)) < max(level, self.first):
-            power = self.powers.power(top)
             last = self._gramians.pop(top) if top < self.first else self._gramians[top]
-            self._gramians[top + 1] = last + times(times(power, last), power.conj().mT)
+            self._gramians[top + 1] = self.powers.doubled(last, top)
         return self._gramians[max(level, self.first)]
 
     def error(self, start: int, level: int, degree: int, unit: float) -> float:
         """Bound the distance from the polynomial on 2^level ticks, as a multiple of `unit`."""
-        return self.condition * float(self._errors(start, level, degree, unit).max())
+        return self.norm.condition * float(self._errors(start, level, degree, unit).max())
 
     def _errors(self, start: int, level: int, degree: int, unit: float) -> Array:
         N = np.float64(2.0 ** (level - 1))
@@ -106,7 +108,7 @@ class LargeResponse(ABC):
         plain = bound(
             times(self._rows(start), self._steps[degree]) * (reach ** (degree + 1) / unit)
         )
-        if self.condition * plain.max() < 1e-2 or reach < 1e3 or not start >> level:
+        if self.norm.condition * plain.max() < 1e-2 or reach < 1e3 or not start >> level:
             return plain
         # A stiff S blows up what rounding leaves of the fast modes, unless T damps each factor.
         factor = self.powers.power(level - degree.bit_length() + 1) @ self._step * reach
@@ -128,7 +130,7 @@ class LargeResponse(ABC):
         rows, gramian = self._rows(start), self._gramian(self.powers.last_level(1e-20))
         unit = abs(rows).max() or 1.0
         level, slope = (energies(x / unit, gramian) ** 0.5 for x in (rows, rows @ self._step))
-        return self.condition * unit * math.sqrt(2 * self._speed * (level * slope).max())
+        return self.norm.condition * unit * math.sqrt(2 * self._speed * (level * slope).max())
 
     def stays_within(self, start: int, level: float) -> bool:
         """Return whether a norm that falls very slowly is shown to stay within `level`."""
@@ -137,18 +139,6 @@ class LargeResponse(ABC):
     @abstractmethod
     def is_within_by_modes(self, start: int, length: float, level: float) -> bool:
         """Return whether a stretch is within `level`, whatever the phases of its fast modes."""
-
-    @abstractmethod
-    def strongest(self, matrix: Array) -> tuple[float, Array]:
-        """Return the norm of one batch, and a vector that it stretches most."""
-
-    @abstractmethod
-    def within(self, matrices: Array, level: float) -> bool:
-        """Return whether none of several batches has a norm above `level`."""
-
-    @abstractmethod
-    def images(self, matrices: Array, vector: Array) -> Array:
-        """Return a row with the image of a vector under each of several batches."""
 
     def forget(self) -> None:
         """Let go of the matrices at once; the caches and this object refer to each other."""
@@ -159,7 +149,7 @@ class Interpolant:
     """The polynomial of degree 8 that stands for the response on a stretch."""
 
     def __init__(self, response: LargeResponse, nodes: Array, start: int, length: int) -> None:
-        self._response, continuous = response, response.powers.continuous
+        self._norm, continuous = response.norm, response.powers.continuous
         self.ends, self._half = (-length / 2, length / 2), length / 2
         #: Its own ticks count from here, and are multiples of the `grain`.
         self.middle = start + length // 2
@@ -169,7 +159,8 @@ class Interpolant:
         self._terms = combined(_FIT, nodes)
         self._terms[0] = constant
         sizes = [
-            response.condition * norm(term.ravel(), check_finite=False) for term in self._terms[5:]
+            self._norm.condition * linalg.norm(term.ravel(), check_finite=False)
+            for term in self._terms[5:]
         ]
         #: No quartic is further off than this, times the fifth power of its length in halves, and
         #: the weight of its inner control points: ∏(x − node) is at most 3/128 of that weight.
@@ -186,20 +177,18 @@ class Interpolant:
     def slope(self, tick: float, direction: Array) -> float:
         """Return the rate at which the image of a vector grows, relatively."""
         images, powers = (
-            self._response.images(self._terms, direction),
+            self._norm.images(self._terms, direction),
             (tick / self._half) ** _DEGREES,
         )
         image, rise = powers @ images, _DEGREES[1:] * powers[:-1] @ images[1:]
         size = abs(image).max() or 1
-        return float(np.vdot(image / size, rise / size).real / norm(image / size) ** 2)
+        return float(np.vdot(image / size, rise / size).real / linalg.norm(image / size) ** 2)
 
     def is_within(self, low: float, high: float, level: float) -> bool:
         """Return whether a quartic shows that a piece is within `level`, if its ends are."""
         width = (high - low) / self._half
         weights = CONTROL[4][:-2] @ (low / self._half + width * NODES)[:, None] ** _DEGREES
-        return self._response.within(
-            combined(weights, self._terms), level - self._quartic * width**5
-        )
+        return self._norm.within(combined(weights, self._terms), level - self._quartic * width**5)
 
 
 def combined(weights: Array, matrices: Array) -> Array:

@@ -1,14 +1,16 @@
 """Agents on a graph without cycles, such as a platoon: triangular as they stand, and sparse."""
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from optlti.core.checks import Array
-from optlti.numerics import lyapunov
+from optlti.numerics import banded
+from optlti.numerics.crests import Function
+from optlti.numerics.pairs import WIDE
 from optlti.numerics.poles import Poles
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import Triangular, lapack_form
@@ -61,12 +63,27 @@ class Acyclic(Blocks):
     def state_schur(self) -> Triangular:
         return self.schur
 
+    @cached_property
+    def gain(self) -> Function:
+        (_, B, C, D), (T, basis, inverse, poles) = self._parts, self._forms[0]
+        if B.shape[1] < WIDE or (band := banded.band_of(T)) is None:
+            return self._dense_gain()
+        sides, fallback = (inverse @ B, C @ basis, D), cache(self._dense_gain)
+
+        def gain(which: Array, nu: Array) -> Array:
+            found = banded.gains(band, poles, sides, nu.ravel())
+            if (lost := np.isnan(found)).any():
+                found[lost] = fallback()(which[:1], nu.ravel()[None, lost])[0]
+            return found.reshape(nu.shape)
+
+        return gain
+
     def covariance(self, time: float = math.inf) -> Array:
         if math.isfinite(time):
             return super().covariance(time)
         (_, B, C, _), (T, basis, inverse, poles) = self._parts, self._forms[0]
         driven, seen = inverse @ B, C @ basis
-        X = lyapunov.of_triangle(T, poles, dense(driven @ driven.conj().T))
+        X = banded.covariance(T, poles, dense(driven @ driven.conj().T))
         return (seen @ (seen @ X).conj().T).real[None]
 
 
@@ -93,6 +110,10 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
     states, place = by_node.T.ravel(), by_node[np.argsort(nodes)].ravel()
     own, signals = slice(order), slice(order, None)
     links = sparse.kron(M - sparse.diags_array(M.diagonal()), loop.slope[own, own].astype(float))
+    is_plain = all(
+        sparse.issparse(side) and side.shape == M.shape and not (side != sparse.eye_array(n)).nnz
+        for side in (B, C)
+    )
     B, C = alike(B, loop.inputs), alike(C, loop.outputs)
     parts = (
         closed(own, own)[states][:, states],
@@ -118,4 +139,12 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
     forms = [joined((modes.state_schur if of_state else modes.schur).in_complex()[kind])]
     if np.iscomplexobj(forms[0].T) and modes.sensitivity.max() < 1e-12:
         forms.append(joined(lapack_form(modes.A, form.continuous)[kind]))
-    return Acyclic(parts, forms)
+    block, ordered = Acyclic(parts, forms), M[nodes][:, nodes]
+    if is_plain and not (ordered[1:, 1:] != ordered[:-1, :-1]).nnz:
+        # A response is then constant along its diagonals, and its first row shows them all.
+        lengths = np.repeat(n - np.argsort(nodes), loop.inputs)
+        weights = sparse.diags_array(np.sqrt(lengths))
+        first = nodes[0] * loop.outputs + np.arange(loop.outputs)
+        A, B, C, D = parts
+        block.folded = Acyclic((A, B @ weights, C[first], D[first] @ weights), forms)
+    return block

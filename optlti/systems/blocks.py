@@ -164,6 +164,11 @@ class Blocks:
 
     # Responses
 
+    @cached_property
+    def folded(self) -> "Blocks":
+        """Blocks whose responses have the same Frobenius norms, and perhaps fewer outputs."""
+        return self
+
     def responses(self) -> Powers:
         """Return the sequences CAᵏB."""
         return Powers(self.schur, self.C, self.B)
@@ -175,6 +180,9 @@ class Blocks:
     @cached_property
     def gain(self) -> Function:
         """The largest singular value of each stable block against the frequency ν."""
+        return self._dense_gain()
+
+    def _dense_gain(self) -> Function:
         return frequency.matrix_gain(self.schur.in_complex(), self.B, self.C, self.D)
 
     def frequency_response(self, nu: Array) -> Array:

@@ -10,8 +10,7 @@ from scipy.linalg import expm
 from scipy.optimize import minimize_scalar
 
 import optlti as ol
-from optlti.analysis import transient
-from optlti.numerics import krylov, lyapunov
+from optlti.numerics import krylov, large_norms, lyapunov
 from optlti.numerics.triangular import lapack_form
 
 s, z = ct.tf("s"), ct.tf("z")
@@ -74,9 +73,9 @@ def highest(system, left, right, count=400):
 
 
 @pytest.mark.parametrize("seed", draws(12))
-@pytest.mark.parametrize("mixed", [0, 10**6], ids=["by modes", "dense"])
-def test_against_iteration(seed, mixed, monkeypatch):
-    monkeypatch.setattr(transient, "_MIXED", mixed)
+@pytest.mark.parametrize("large", [0, 10**6], ids=["by modes", "dense"])
+def test_against_iteration(seed, large, monkeypatch):
+    monkeypatch.setattr(large_norms, "LARGE", large)
     system = drawn(np.random.default_rng(seed), seed % 4)
     model = own_states(system)
     identity, n = np.eye(model.nstates), model.problem.n
@@ -111,14 +110,16 @@ def test_one_start_on_a_large_problem():
     ("agent", "controller"),
     [(1 / (s**2 + s), 1 + s / 2), (1 / (s**2 + 2 * s), 1), (0.1 / (z - 1) / (z - 0.2), 1)],
 )
-def test_the_plateau_of_a_platoon(agent, controller, monkeypatch):
+@pytest.mark.parametrize("large", [0, 10**6], ids=["by diagonals", "dense"])
+def test_the_plateau_of_a_platoon(agent, controller, large, monkeypatch):
+    monkeypatch.setattr(large_norms, "LARGE", large)
     verdicts = []
 
     def noted(*arguments):
         verdicts.append(lyapunov.bounds_all_powers(*arguments))
         return verdicts[-1]
 
-    monkeypatch.setattr("optlti.numerics.dense_response.bounds_all_powers", noted)
+    monkeypatch.setattr("optlti.numerics.large_responses.bounds_all_powers", noted)
     chain = ol.coupling(sparse.eye_array(50) - sparse.eye_array(50, k=-1))
     system, identity = ol.multi_agent(agent, chain, controller), np.eye(100)
     peak = ol.hump(system, engine="modal")
@@ -148,3 +149,22 @@ def test_the_side_of_a_ceiling(gap):
     maps = np.column_stack([below, np.r_[below[:-1], 1 + gap]])
     found = krylov.largest_eigenvalues(lambda which, x: maps[:, which] * x, 2, 501, ceiling=1.0)
     assert found[0] < 1 < found[1]
+
+
+@pytest.mark.parametrize("seed", draws(6))
+def test_norms_by_diagonals(seed):
+    rng = np.random.default_rng(seed)
+    n, below = 120, int(rng.integers(3))
+    entries = rng.normal(size=(3, n, n)) + (1j * rng.normal(size=(3, n, n)) if seed % 2 else 0)
+    matrices = [np.tril(np.triu(X, -below), k) for X, k in zip(entries, (4, 15, n), strict=True)]
+    norm = large_norms.BandNorm(below)
+    held = [norm.held(X[None] * 1e100) for X in matrices]
+    assert [X.shape[1] for X in held] == [below + 5, below + 16, n]
+    for count in 2, 3:
+        for X, one in zip(matrices, norm.stacked(held[:count]), strict=False):
+            truth, (value, vector) = 1e100 * np.linalg.norm(X, 2), norm.strongest(one)
+            assert value == pytest.approx(truth, rel=1e-13)
+            image = norm.images(one[None], vector)
+            assert np.linalg.norm(image) == pytest.approx(truth * np.linalg.norm(vector), rel=1e-12)
+            verdicts = [norm.within(one[None], truth * (1 + x)) for x in (-1e-12, 1e-12)]
+            assert verdicts == [False, True]

@@ -1,27 +1,26 @@
-"""The response of one dense matrix, whose norm a Cholesky factor shows to be within a level."""
+"""The two large responses: that of one matrix, and that of a matrix with good eigenvectors."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import norm, solve_triangular
 
 from optlti.core.checks import Array
+from optlti.numerics.large_norms import DenseNorm, MixedNorm, norm_for
 from optlti.numerics.lyapunov import bounds_all_powers
-from optlti.numerics.norms import room_left, strongest, within
-from optlti.numerics.stretches import CONTROL, NODES, REMAINDER, LargeResponse
+from optlti.numerics.norms import room_left
+from optlti.numerics.pairs import Mixing
+from optlti.numerics.stretches import CONTROL, NODES, REMAINDER, LargeResponse, combined
+from optlti.numerics.triangular import Triangular
 
 
 class DenseResponse(LargeResponse):
     """A batch of one."""
 
-    def strongest(self, matrix: Array) -> tuple[float, Array]:
-        return strongest(matrix[0])
-
-    def within(self, matrices: Array, level: float) -> bool:
-        return within(matrices[:, 0], level)
-
-    def images(self, matrices: Array, vector: Array) -> Array:
-        return matrices[:, 0] @ vector
+    def __init__(self, form: Triangular, left: Array, right: Array) -> None:
+        form, chosen = norm_for(form, left, right)
+        super().__init__(form, left, right, chosen)
 
     def stays_within(self, start: int, level: float) -> bool:
         return bounds_all_powers(self.powers.form, self._rows(start)[0] / level, self._right[0])
@@ -41,6 +40,8 @@ class DenseResponse(LargeResponse):
 
         That is within γ if ‖F⁻¹PG⁻ᴴ‖ ≤ 1, where FFᴴ = γ − Σ eᵢuᵢᵀūᵢ and GGᴴ = γ − Σ eᵢvᵢᴴvᵢ.
         """
+        if self.powers.merged:
+            return False
         powers, (kept, u, v) = self.powers, self._residues
         logs = powers.logs[0, kept]
         sign = np.where(powers.form.poles.values[0, kept].real < 0, (-1) ** (start % 2), 1)
@@ -57,8 +58,34 @@ class DenseResponse(LargeResponse):
             for factor, side in zip(factors, (u, v), strict=True)
         )
         points = CONTROL[4] @ np.exp(logs[slow] * length * NODES[:, None]) * phasors[slow]
-        left = self._parts(u.conj()).conj().T
-        return all(within((left @ self._parts(p[:, None] * v))[None], level) for p in points[::-1])
+        left, plain = self._parts(u.conj()).conj().T, DenseNorm()
+        return all(
+            plain.within((left @ self._parts(p[:, None] * v))[None, None], level)
+            for p in points[::-1]
+        )
 
     def _parts(self, rows: Array) -> Array:
         return np.vstack([rows.real, rows.imag]) if self.powers.is_real else rows
+
+
+class MixedResponse(LargeResponse):
+    """The modes of a real matrix, which its eigenvectors mix."""
+
+    norm: MixedNorm
+
+    def __init__(self, form: Triangular, left: Array, right: Array, mixing: Mixing) -> None:
+        super().__init__(form, left, right, MixedNorm(mixing))
+
+    def is_within_by_modes(self, start: int, length: float, level: float) -> bool:
+        """A mode whose envelope is below the error of its quartic is left out of that."""
+        powers = self.powers
+        envelopes = (powers.amplitudes * np.exp(powers.logs.real * start)).sum(axis=1) / level
+        if math.isinf(length):
+            return bool(self.norm.condition * envelopes.max() <= 1)
+        doublings = int(length).bit_length() - 1
+        errors = self._errors(start, doublings, 4, level)
+        fast = envelopes < errors
+        fast &= fast[self.norm.conjugates]
+        room = 1 - self.norm.condition * np.where(fast, envelopes, errors).max()
+        slow = self._nodes(start, doublings, 4) * ~fast[:, None, None]
+        return self.norm.within(combined(CONTROL[4], slow), level * room)

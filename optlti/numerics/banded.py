@@ -1,0 +1,79 @@
+"""The steady covariance and the gain of a system whose triangle T is a narrow band."""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import get_lapack_funcs, lapack
+
+from optlti.core.checks import Array
+from optlti.core.progress import progress
+from optlti.numerics import frequency
+from optlti.numerics.krylov import largest_eigenvalues
+from optlti.numerics.lyapunov import solver
+from optlti.numerics.poles import Poles
+
+#: The widest band for which banded solves beat dense products.
+_WIDEST = 64
+
+#: The most numbers of a band, for all the frequencies that are solved for at once.
+_RUN = 1 << 16
+
+
+def band_of(T: sparse.csr_array) -> Array | None:
+    """Return the diagonals of an upper triangle as LAPACK takes them, unless they are too many."""
+    entries = T.tocoo()
+    if (width := int((entries.col - entries.row).max(initial=0))) > _WIDEST:
+        return None
+    band = np.zeros((width + 1, T.shape[0]), dtype=T.dtype, order="F")
+    band[width + entries.row - entries.col, entries.col] = entries.data
+    return band
+
+
+def covariance(T: sparse.csr_array, poles: Poles, W: Array) -> Array:
+    """Return the steady covariance under W for a sparse, upper triangular T with these poles.
+
+    If T is a narrow band, each row of the result takes one banded solve.
+    """
+    if (band := band_of(other := T.conj())) is None:
+        return solver(T.toarray(), poles.continuous)(W)
+    width, n = len(band) - 1, T.shape[0]
+    images, plus_one = (x[0] if np.iscomplexobj(band) else x[0].real for x in poles.half_plane())
+    X, solve = W.astype(T.dtype), get_lapack_funcs("tbtrs", (band,))
+    for i in reversed(range(n)):
+        stored = slice(T.indptr[i], T.indptr[i + 1])
+        later = T.indices[stored] > i
+        known, sums = T.data[stored][later] @ X[T.indices[stored][later]], images[i] + images.conj()
+        if poles.continuous:
+            shifted, shifted[width] = -band, -sums
+        else:  # 1 − z·conj(w), without its cancellation
+            shifted, known = -band[width, i].conjugate() * band, other @ known
+            shifted[width] = -sums * plus_one[i] * plus_one.conj() / 2
+        X[i] = solve(shifted, X[i] + known)[0]
+    return X
+
+
+def gains(
+    band: Array, poles: Poles, sides: tuple[Array | sparse.csr_array, ...], nu: Array
+) -> Array:
+    """Return ‖C(zI − T)⁻¹B + D‖ at each ν by products with vectors, or NaN where that fails."""
+    (B, C, D), n = sides, band.shape[1]
+    Bh, Ch, Dh = (side.conj().T for side in sides)
+
+    def run(part: Array) -> Array:
+        shifted = np.repeat(-band.T[None], len(part), axis=0).astype(complex)
+        shifted[..., -1] = frequency.differences(poles.half_plane(), part[None], poles.continuous)
+
+        def squared(which: Array, w: Array) -> Array:
+            own = shifted[which].reshape(-1, len(band)).T  # one long band, in which none is linked
+
+            def solved(x: Array, how: str) -> Array:
+                return lapack.ztbtrs(own, x.T.ravel(), trans=how)[0].reshape(-1, n).T
+
+            z = C @ solved(B @ w, "N") + D @ w
+            return Bh @ solved(Ch @ z, "C") + Dh @ z
+
+        return largest_eigenvalues(squared, len(part), B.shape[1], 2 * B.shape[1])
+
+    with np.errstate(all="ignore"):
+        runs = np.array_split(nu, min(len(nu), len(nu) * band.size // _RUN + 1))
+        squares = np.concatenate([run(part) for part in progress(runs, "gains")])
+    return np.sqrt(np.where(squares > 1e-140, squares, np.nan))
