@@ -22,6 +22,9 @@ from optlti.numerics.transient import overflow, still_rings
 #: The most stretches that one search may take up.
 MAX_STRETCHES = 1_000_000
 
+#: A rough bound on the first ticks is this factor above the values that are seen there.
+_SLACK = 1.1
+
 
 class LargeTransient:
     """One search on one stable system: for the peak, or with a `level` for the last excess."""
@@ -40,6 +43,7 @@ class LargeTransient:
         self._cleared: set[float] = set()
         #: The curve that has the peak so far. It is proved last, since another may top it.
         self._held: Interpolant | None = None
+        self._ceilings: dict[int, float] = {}
         self._queue: list[tuple[float, int, int]] = []
 
     def run(self) -> tuple[float, float]:
@@ -126,6 +130,8 @@ class LargeTransient:
             for tick in range(start, start + length, 2):
                 self._value(tick)
             return
+        if self._starts_low(start, level):
+            return
         unit = self._level or 1
         # A parabola is worth trying only well below the level, and where nothing rings.
         gap = 1 - max(self._value(start), self._value(start + length)) / unit
@@ -140,6 +146,34 @@ class LargeTransient:
         if not (rings and response.is_within_by_modes(start, length, unit)):
             self._add(start, level - 1)
             self._add(start + length // 2, level - 1)
+
+    def _starts_low(self, start: int, level: int) -> bool:
+        """Return whether ‖Aᵏ⁺ʲ‖ ≤ ‖Aᵏ‖·‖Aʲ‖ rules out a late stretch, as on a slow rise."""
+        response, room = self._response, self._level / (self._value(start) or 1e-300)
+        if not (all(response.is_identity) and start >> level >= 4 and level > response.first):
+            return False
+        early = max(self._value(1 << k) for k in range(response.first, level + 1))
+        return _SLACK * early < room and self._ceiling(level) <= room
+
+    def _ceiling(self, level: int) -> float:
+        """Bound f on the first 2^level ticks, roughly."""
+        if level not in self._ceilings:
+            response, later = self._response, level > self._response.first
+            top = self._ceiling(level - 1) if later else 0.0
+            stack = [(later * (1 << level - 1) + phase, level - later) for phase in self._phases]
+            while stack:
+                start, part = stack.pop()
+                top = max(top, *(_SLACK * self._value(start + k) for k in (0, 1 << part)))
+                if part <= 3:
+                    top = max(top, *map(self._value, range(start, start + (1 << part), 2)))
+                    continue
+                error = response.error(start, part, 4, top)
+                if not (
+                    error < 1 - 1 / _SLACK and response.is_within(start, part, 4, top * (1 - error))
+                ):
+                    stack += [(start, part - 1), (start + (1 << part - 1), part - 1)]
+            self._ceilings[level] = top
+        return self._ceilings[level]
 
     def _settle(self, curve: Interpolant) -> None:
         if self._for_peak:

@@ -78,7 +78,7 @@ def bounds_all_powers(form: Triangular, rows: Array, right: Array) -> bool:
     if form.error is not None or not np.isfinite(change := rise(G)).all():
         return False
     values, vectors = np.linalg.eigh(change)
-    if values[-1] > -0.01 * values[0]:
+    if values[-1] > -0.1 * values[0]:
         return False
     size, speed = np.linalg.norm(G, 1), max(np.linalg.norm(T, 1), np.linalg.norm(T, np.inf))
     rounding = 1e-13 * size * (speed if continuous else 1 + speed**2)

@@ -125,6 +125,8 @@ def test_the_plateau_of_a_platoon(agent, controller, large, monkeypatch):
     peak = ol.hump(system, engine="modal")
     assert verdicts[-1]
     assert peak == pytest.approx(highest(system, identity, identity, 600), rel=1e-10)
+    times, values = norms(system, identity, identity, 200)
+    np.testing.assert_allclose(peak.curve(times[::20])[1], values[::20], rtol=1e-10)
 
 
 @pytest.mark.parametrize("seed", draws(20))
@@ -168,3 +170,19 @@ def test_norms_by_diagonals(seed):
             assert np.linalg.norm(image) == pytest.approx(truth * np.linalg.norm(vector), rel=1e-12)
             verdicts = [norm.within(one[None], truth * (1 + x)) for x in (-1e-12, 1e-12)]
             assert verdicts == [False, True]
+
+
+@pytest.mark.parametrize("seed", draws(4))
+@pytest.mark.parametrize("large", [0, 10**6], ids=["by diagonals", "dense"])
+def test_a_slow_rise_down_an_uneven_chain(seed, large, monkeypatch):
+    monkeypatch.setattr(large_norms, "LARGE", large)
+    rng, n = np.random.default_rng(seed), 60
+    gains = rng.uniform(0.7, 1.3, n)
+    chain = ol.coupling(sparse.diags_array([gains, -gains[1:]], offsets=[0, -1]))
+    if seed % 2:
+        system = ol.multi_agent(rng.uniform(0.2, 0.3) / (z - 1) / (z - 0.1), chain)
+    else:
+        system = ol.multi_agent(1 / (s**2 + s), chain, 1 + rng.uniform(0.1, 0.3) * s)
+    identity = np.eye(2 * n)
+    expected = highest(system, identity, identity, 1200 - 600 * system.dt)
+    assert ol.hump(system, engine="modal") == pytest.approx(expected, rel=1e-10)
