@@ -10,7 +10,7 @@ from designs import LOOPS, karate, s
 from scipy.optimize import minimize
 
 import optlti as ol
-from optlti.design.networks import resolvents, semidefinite, variables
+from optlti.design.networks import resolvents, semidefinite, steps, variables
 
 GRAPHS = {
     "Florentine": nx.florentine_families_graph,
@@ -207,6 +207,14 @@ def test_the_rate_of_a_path_by_sparse_steps(monkeypatch):
     monkeypatch.setattr(semidefinite, "_LANCZOS", 0)
     design = ol.best_weights(ol.gradient_descent(ol.network(nx.path_graph(40))), "rate")
     assert design.optimal and design.value == pytest.approx(np.cos(np.pi / 40), abs=1e-8)
+
+
+def test_the_quietest_tree_by_conjugate_gradient(monkeypatch):
+    """An edge with k nodes on one side adds k(n − k)/(2nw), so its best w goes as the root."""
+    monkeypatch.setattr(steps, "_ITERATIVE", 0)
+    design = ol.best_weights(ol.gradient_flow(ol.network(nx.path_graph(30))))
+    roots = np.sqrt(np.arange(1, 30) * np.arange(29, 0, -1) / 60)
+    assert design.optimal and design.value == pytest.approx(roots.sum() ** 2 / 29, rel=1e-8)
 
 
 def test_an_infeasible_total_gives_the_least_rate():

@@ -127,19 +127,20 @@ class Newton:
                     break
             if secant is not None:
                 H += secant
-            solve = solver(H, z * inverse, variables.summed)
+            solve = solver(H, z * inverse, variables.summed, convex)
             outward = point.barrier_gradient - inverse
-            down, inward = solve(-point.gradient), solve(-outward)
+            slopes = point.gradient + mu * outward
+            step, inward = solve(-slopes), solve(-outward)
             del solve
             least = max(_GAP if convex else _LOCAL_GAP, point.noise / 8) * scale / self._degree
-            decrement = -float((point.gradient + mu * outward) @ (down + mu * inward))
+            decrement = -float(slopes @ step)
             if not convex and (converged := mu <= 2 * least and decrement <= _GAP * scale):
                 if secant is None or checked - _LOCAL_GAP * scale < point.J:
                     break
                 # The secant matrix may only overstate the curvature, so try again with far less.
                 secant, checked, converged = secant / 1000, point.J, False
-            mu = min(mu, max(self._lowered(mu, decrement, scale), least))
-            step = down + mu * inward
+            mu, earlier = min(mu, max(self._lowered(mu, decrement, scale), least)), mu
+            step -= (earlier - mu) * inward
             if (moved := self._search(point, step, mu, outward, H)) is None:
                 converged = decrement + mu * self._degree <= 10 * _LOCAL_GAP * scale
                 break

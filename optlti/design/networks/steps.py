@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import blas, lapack
+from scipy.sparse.linalg import LinearOperator, cg
 
 from optlti.core.checks import Array
+
+#: From this many unknowns on, conjugate gradient is mostly quicker than a factorization.
+_ITERATIVE = 1200
 
 
 def step_length(x: Array, step: Array) -> float:
@@ -14,23 +19,35 @@ def step_length(x: Array, step: Array) -> float:
     return 1 / max(1, (-step / np.where(x > 0, x, 1)).max() / 0.99)
 
 
-def solver(H: Array, diagonal: Array, border: Array | None) -> Callable[[Array], Array]:
+def solver(
+    H: Array, diagonal: Array, border: Array | None, may_iterate: bool = False
+) -> Callable[[Array], Array]:
     """Return the solver of (H + diagonal)·x = b among the x with borderᵀx = 0.
 
     Only H's lower triangle is read, and its diagonal is overwritten. The matrix is shifted until it
-    is positive definite.
+    is positive definite. If it is known to be, and six digits will do, one `may_iterate`.
     """
     raised = H.diagonal() + diagonal
     sizes = np.maximum(abs(raised), 1e-30 * abs(raised).max()) + 1e-300
-    factor = H
-    for shift in (0, *(10.0**k for k in range(-14, 13))):
-        np.fill_diagonal(H, raised + shift * sizes)
-        with suppress(np.linalg.LinAlgError):  # NumPy's, whose threads have just formed H
-            factor = np.linalg.cholesky(H.T, upper=True).T
-            break
+    np.fill_diagonal(H, raised)
+    may_iterate, unit = may_iterate and len(H) >= _ITERATIVE, sizes**-0.5
+    scaled = LinearOperator(H.shape, lambda x: unit * blas.dsymv(1, H.T, unit * x), dtype=float)
+
+    @cache
+    def factor() -> Array:
+        for shift in (0, *(10.0**k for k in range(-14, 13))):
+            np.fill_diagonal(H, raised + shift * sizes)
+            with suppress(np.linalg.LinAlgError):  # NumPy's, whose threads have just formed H
+                return np.linalg.cholesky(H.T, upper=True).T
+        return H
 
     def solve(b: Array) -> Array:
-        return linalg.lapack.dpotrs(factor, b, lower=True)[0]
+        nonlocal may_iterate
+        if may_iterate:
+            x, failed = cg(scaled, unit * b, rtol=1e-6, maxiter=max(len(H) // 25, 50))
+            if may_iterate := not failed:
+                return unit * x
+        return lapack.dpotrs(factor(), b, lower=True)[0]
 
     if border is None:
         return solve
