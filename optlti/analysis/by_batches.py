@@ -11,6 +11,7 @@ import numpy as np
 from optlti.analysis.by_pairs import ByPairs
 from optlti.analysis.reduction import Quantity, Route, View
 from optlti.core.checks import Array
+from optlti.core.figures import Figures
 from optlti.problems.entries import dense
 from optlti.systems.blocks import Blocks
 from optlti.systems.minibatch import mean_squares
@@ -74,11 +75,11 @@ class ByBatches(ByPairs):
             return super().sum_curves(quantity)
         return self.mean_squares(quantity.steps), None, "modal"
 
-    def matrix(self, quantity: Quantity, diagonal: bool) -> tuple[Array, str]:
+    def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         if quantity.steps is None:
             return super().matrix(quantity, diagonal)
         C, (Y,) = self._view_of_modes, deque(self._follow(self._settled(quantity.steps.item())), 1)
-        return np.vecdot(C @ Y, C) if diagonal else C @ ((Y + Y.T) / 2) @ C.T, "modal"
+        return Figures.of(np.vecdot(C @ Y, C) if diagonal else C @ ((Y + Y.T) / 2) @ C.T, "modal")
 
 
 class Diverging(Route):

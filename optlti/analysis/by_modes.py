@@ -10,6 +10,7 @@ import numpy as np
 from optlti.analysis.mode_gains import ModeGains
 from optlti.analysis.reduction import Quantity, Result, Route, View, engine_of
 from optlti.core.checks import Array
+from optlti.core.figures import Figures
 from optlti.core.value import Value
 from optlti.problems.side import Side
 from optlti.spectra.base import Kernel
@@ -170,13 +171,13 @@ class ByModes(Route):
             return replace(self._through(worst.mode).maximum(quantity), kind=worst.kind)
         return worst
 
-    def matrix(self, quantity: Quantity, diagonal: bool) -> tuple[Array, str]:
+    def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         return self.seen(quantity, self._system.wiring.output, diagonal)
 
-    def sources(self, quantity: Quantity) -> tuple[Array, str]:
+    def sources(self, quantity: Quantity) -> Figures:
         return self.seen(quantity, self._system.wiring.noise, True)
 
-    def seen(self, quantity: Quantity, side: Side, diagonal: bool) -> tuple[Array, str]:
+    def seen(self, quantity: Quantity, side: Side, diagonal: bool) -> Figures:
         """Return Sᵀ·f(Q)·S for one side S, or its diagonal, where f is a number for each mode."""
         engines: list[bool] = []
 
@@ -186,7 +187,8 @@ class ByModes(Route):
             return values
 
         kernel = noted if self.toolbox else quantity.formula(self.form) or noted
-        return (side.diagonal if diagonal else side.function)(kernel), engine_of(engines)
+        values = (side.diagonal if diagonal else side.function)(kernel)
+        return Figures.of(values, engine_of(engines))
 
     def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, str]:
         noise, output = self._system.wiring.normal

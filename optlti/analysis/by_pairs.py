@@ -17,12 +17,14 @@ from optlti.analysis.by_realization import ByRealization
 from optlti.analysis.reduction import Quantity, View
 from optlti.core import checks
 from optlti.core.checks import Array
+from optlti.core.figures import Figures
 from optlti.core.value import Value
 from optlti.numerics import frequency, pairs
 from optlti.numerics.crests import zoom
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS
 from optlti.numerics.powers import WORKSPACE
+from optlti.problems.entries import dense
 from optlti.problems.side import Side
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import Maximum
@@ -107,27 +109,41 @@ class ByPairs(ByModes):
             J, share = super().sum(quantity), 1.0 if self._share is None else self._share
             return Value(J * share, J.kind, J.error * share, J.eigenvalue, J.engine)
         if len(self._general) == 1:
-            parts, engine = self.seen(quantity, self._general[0], True)
-            return Value(math.fsum(parts), engine=engine)
+            parts = self.seen(quantity, self._general[0], True)
+            return Value(math.fsum(parts), engine=parts.engine)
         if quantity.cross is None:
             return self._whole.sum(quantity)
         K = np.einsum("iaja->ij", self._cross(quantity))
-        terms = K * self._mixing.gram
-        total, sides = float(terms.sum().real), (self._mixing.left, self._mixing.right)
-        # An eigenvector is good to ε in every entry, however small that is.
-        blur = 4 * EPS * math.prod(map(np.linalg.norm, sides)) * math.sqrt(abs(K.diagonal()).mean())
-        error = EPS * abs(terms).sum() + (2 * math.sqrt(abs(total)) + blur) * blur * terms.any()
-        error += EPS * (abs(terms) * self._detuning()).sum()
-        if error > _ACCURATE * total:
-            return Value(max(total, 0), "estimate", 8 * error, engine="modal")
+        total = float((K * self._mixing.gram).sum().real)
+        if error := self._error(K, self._mixing, total):
+            return Value(max(total, 0), "estimate", error, engine="modal")
         if self._whole.toolbox and math.isclose(
             same := self._whole.sum(quantity), total, rel_tol=1e-12
         ):
             return same
         return Value(total, engine="modal")
 
+    def _error(self, K: Array, mixing: Mixing, total: float) -> float:
+        """Return how far rounding may have moved a sum over pairs, or 0 if that does not matter."""
+        terms, size = (
+            abs(K * mixing.gram),
+            math.prod(map(np.linalg.norm, (mixing.left, mixing.right))),
+        )
+        # An eigenvector is good to ε in every entry, however small that is.
+        blur = 4 * EPS * size * math.sqrt(abs(K.diagonal()).mean())
+        error = (2 * math.sqrt(abs(total)) + blur) * blur * terms.any()
+        # It also turns toward a neighbour's, however little the two modes are correlated.
+        own = np.sqrt(terms.diagonal())
+        error += EPS * (terms + np.outer(own, own) * self._detuning()).sum()
+        return 8 * error if error > _ACCURATE * total else 0.0
+
+    def _each(self, values: Array, K: Array, mixing: Mixing) -> Figures:
+        """Return sums that each take one column of `mixing.left`, with the error of the worst."""
+        worst = Mixing(abs(mixing.left).max(axis=1, keepdims=True), mixing.right)
+        return Figures.of(values, "modal", self._error(K, worst, abs(values).max()))
+
     def _detuning(self) -> Array | float:
-        """Return how far each pair magnifies the rounding of its frequencies, if they ring."""
+        """Return how far each pair magnifies the rounding of its eigenvalues, if they ring."""
         poles = self._every_mode.poles.half_plane()[0]
         sharpness = abs(poles.imag / poles.real)
         if sharpness.max() < 1e4:
@@ -135,6 +151,9 @@ class ByPairs(ByModes):
         sharpest = np.take_along_axis(poles, sharpness.argmax(axis=1)[:, None], axis=1)
         damping, frequency = sharpest.real, abs(sharpest.imag)
         found = frequency / np.hypot(damping + damping.T, frequency - frequency.T)
+        if (similar := self._system.problem.similarity) is not None:  # its eigenvalues are coarser
+            right, left = dense(similar.basis).T, dense(similar.inverse)
+            found *= 2 * (np.linalg.norm(right, axis=1) * np.linalg.norm(left, axis=1)).max()
         return found * (sharpest != sharpest.T)
 
     def sum_curves(self, quantity: Quantity) -> tuple[Array, Array | None, str]:
@@ -152,27 +171,33 @@ class ByPairs(ByModes):
         curve = quantity.mixed(self._every_mode, self._mixing)
         return np.where(np.isnan(curve), np.inf, curve), None, "modal"
 
-    def matrix(self, quantity: Quantity, diagonal: bool) -> tuple[Array, str]:
+    def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         if self._noise.power is not None and self.form.loop.outputs == 1:
             return self._weighed_by(self._noise).seen(quantity, self._output, diagonal)
         if quantity.cross is None or self._engine == "control":
             return self._whole.matrix(quantity, diagonal)
         K, (left, right) = self._cross(quantity), (self._mixing.left, self._mixing.right)
         half = np.tensordot(left.conj(), K * pairs.outer(right)[:, None, :, None], (0, 0))
+        sizes = abs(K).max(axis=(1, 3))
         if diagonal:
-            return np.einsum("kaja,jk->ka", half, left).real.ravel().clip(0), "modal"
+            found = np.einsum("kaja,jk->ka", half, left).real.ravel().clip(0)
+            return self._each(found, sizes, self._mixing)
         checks.fits("The covariance", self._system.noutputs**2, "Ask for its diagonal.")
         Y = np.tensordot(half, left, (2, 0)).real.swapaxes(2, 3).reshape(self._system.noutputs, -1)
-        return (Y + Y.T) / 2, "modal"
+        return self._each((Y + Y.T) / 2, sizes, self._mixing)
 
-    def sources(self, quantity: Quantity) -> tuple[Array, str]:
+    def sources(self, quantity: Quantity) -> Figures:
         if self._output.power is not None:
             return self._weighed_by(self._output).seen(quantity, self._noise, True)
         if self._engine == "control":
             return self._whole.sources(quantity)
-        K, (left, right) = self._cross(quantity), (self._mixing.left, self._mixing.right)
-        weighed = np.einsum("iaja->ij", K) * pairs.outer(left).conj()
-        return (right * (weighed @ right.conj())).real.sum(axis=0).clip(0), "modal"
+        K, left, right = (
+            np.einsum("iaja->ij", self._cross(quantity)),
+            self._mixing.left,
+            self._mixing.right,
+        )
+        shares = (right * (K * pairs.outer(left).conj() @ right.conj())).real.sum(axis=0)
+        return self._each(shares.clip(0), K, Mixing(right, left))
 
     def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, str]:
         return self._weighed_by().entries(of, pairs)

@@ -8,6 +8,7 @@ import numpy as np
 from optlti.analysis.by_modes import ByModes
 from optlti.analysis.reduction import Quantity, Result, Route, View
 from optlti.core.checks import Array
+from optlti.core.figures import Figures
 from optlti.numerics.crests import Function
 from optlti.systems.blocks import Blocks
 from optlti.systems.system import System
@@ -63,6 +64,6 @@ class ByRealization(Route):
         first, second = (x if x.ndim == 1 else x[0].diagonal() for x in (found, own))
         return (found, by_toolbox) if np.allclose(first, second, 1e-11, 0) else (own, ~by_toolbox)
 
-    def sources(self, quantity: Quantity) -> tuple[Array, str]:
-        shares, engine = super().sources(quantity)
-        return shares.reshape(-1, self._modes.form.loop.inputs).sum(axis=1), engine
+    def sources(self, quantity: Quantity) -> Figures:
+        shares = super().sources(quantity)
+        return Figures.of(shares.reshape(-1, self._modes.form.loop.inputs).sum(1), shares.engine)

@@ -50,7 +50,7 @@ def covariance(
     Figures
         An array in the problem's own coordinates, ordered as ``system.problem.labels``, or by
         output if that was chosen with `with_output`. On a network it is the covariance of the
-        deviation from the average. It has an `.engine`.
+        deviation from the average. It has an `.engine`, a `.kind` and an `.error`.
 
     See Also
     --------
@@ -76,12 +76,12 @@ def covariance(
     if parts.passes_white_noise or (step is None and not parts.stable):
         raise ValueError(_UNSTABLE)
     with np.errstate(over="ignore", invalid="ignore"):
-        Y, engine = parts.matrix(quantity, diagonal)
+        Y = parts.matrix(quantity, diagonal)
     if not np.isfinite(Y).all():
         raise OverflowError(
             "The covariance diverges past 1e308; ask for an earlier step, or scale the output."
         )
-    return Figures.of(Y, engine)
+    return Y
 
 
 def _so_far(blocks: Blocks, last: float) -> Iterator[tuple[int, Array]]:

@@ -106,6 +106,11 @@ def _by_zooming(blocks: Blocks) -> Array:
             if (near := _higher(blocks, index, peaks.max())) is None:
                 break
             (peaks[index],), (nu[index],) = zoom(blocks.gain, near, np.array([index]))
+        else:
+            raise ArithmeticError(
+                f"The gain still has a higher crest after {_ROUNDS} were refined, so rounding "
+                "decides its peak. Reduce the model, or give it in better scaled coordinates."
+            )
     return np.column_stack([peaks, frequency.radians(nu, blocks.continuous)])
 
 

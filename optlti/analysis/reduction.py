@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.core.figures import Figures
 from optlti.core.progress import progress
 from optlti.core.value import Value
 from optlti.numerics.norms import spectral_norms
@@ -183,17 +184,17 @@ class Route:
         value, detail = table[index].tolist()
         return Maximum(value, detail, mode, engine=engine_of(by_toolbox[[index]]))
 
-    def matrix(self, quantity: Quantity, diagonal: bool) -> tuple[Array, str]:
-        """Return a figure that is a matrix over the outputs, or its diagonal, and the engine."""
+    def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
+        """Return a figure that is a matrix over the outputs, or its diagonal."""
         (matrix,), by_toolbox = self.each(quantity)
-        return np.diag(matrix).copy() if diagonal else matrix, engine_of(by_toolbox)
+        return Figures.of(np.diag(matrix).copy() if diagonal else matrix, engine_of(by_toolbox))
 
-    def sources(self, quantity: Quantity) -> tuple[Array, str]:
-        """Return the part of a sum that each input causes, and the engine."""
+    def sources(self, quantity: Quantity) -> Figures:
+        """Return the part of a sum that each input causes."""
         (block,) = self._batches
         assert quantity.matrix is not None
         (matrix,), by_toolbox = self.figures(quantity.matrix, block.dual())
-        return matrix.diagonal().real.copy(), engine_of(by_toolbox)
+        return Figures.of(matrix.diagonal().real.copy(), engine_of(by_toolbox))
 
     def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, str]:
         """Return the curve of each (output, input) pair; `of` gives those of a block's pairs."""

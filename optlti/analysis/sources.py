@@ -23,7 +23,7 @@ def variance_by_source(system: LTI, *, engine: str = "auto") -> Figures:
     -------
     Figures
         An array, ordered as ``system.noise_labels``: the problem's labels, unless `with_noise`
-        chose other sources. It has an `.engine`.
+        chose other sources. It has an `.engine`, a `.kind` and an `.error`.
 
     See Also
     --------
@@ -43,7 +43,7 @@ def variance_by_source(system: LTI, *, engine: str = "auto") -> Figures:
             "variance is infinite and has no parts. See `rate`, or add `with_noise_filter`."
         )
     with np.errstate(over="ignore", invalid="ignore"):
-        shares, engine = parts.sources(VARIANCE)
+        shares = parts.sources(VARIANCE)
     if not np.isfinite(shares).all():
         raise OverflowError("The variance exceeds 1e308; scale the input or the output.")
-    return Figures.of(shares, engine)
+    return shares

@@ -1,0 +1,55 @@
+"""Where rounding costs digits, a figure says so, and by how much."""
+
+import control as ct
+import mpmath as mp
+import numpy as np
+import pytest
+from oracles import draws
+from scipy import sparse
+
+import optlti as ol
+
+s = ct.tf("s")
+
+
+@mp.workdps(60)
+def oscillators(M, damping):
+    """Return the covariance of ẍ + damping·ẋ + Mx = w, from the residues of its modes."""
+    values, V = mp.eig(mp.matrix(M.tolist()))
+    half = mp.mpf(damping) / 2
+    poles = [[sign * mp.sqrt(half**2 - lam) - half for sign in (1, -1)] for lam in values]
+    K = V**-1 * (V**-1).H
+    for i, j in np.ndindex(M.shape):
+        (a, b), (c, d) = poles[i], map(mp.conj, poles[j])
+        K[i, j] *= (1 / (a + d) + 1 / (b + c) - 1 / (a + c) - 1 / (b + d)) / (a - b) / (c - d)
+    return np.array((V * K * V.H).apply(mp.re).tolist(), dtype=float)
+
+
+@pytest.mark.parametrize("seed", draws(12))
+def test_modes_that_ring_at_nearly_one_frequency(seed):
+    rng = np.random.default_rng(seed)
+    R, values = np.eye(5) + 0.5 * rng.normal(size=(5, 5)), rng.uniform(1, 3, 5)
+    if seed % 2:
+        values[1] = values[0] * (1 + 10.0 ** -rng.integers(7, 11))
+    M = R @ np.diag(values) @ np.linalg.inv(R)
+    system, Y = ol.multi_agent(1 / (s**2 + 1e-9 * s), ol.coupling(M)), oscillators(M, 1e-9)
+    for found, truth in (
+        (ol.variance(system), np.trace(Y)),
+        (ol.covariance(system), Y),
+        (ol.covariance(system, diagonal=True), np.diag(Y)),
+        (ol.variance_by_source(system), np.diag(oscillators(M.T, 1e-9))),
+    ):
+        assert found.kind == ("estimate" if seed % 2 else "exact")
+        size = abs(truth).max()
+        assert abs(found - truth).max() <= (found.error or 1e-9 * size) < 1e-3 * size
+
+
+def test_arrays_that_cancel_between_the_modes():
+    Q = sparse.diags_array([-1.0, 6, -1], offsets=[-1, 0, 1], shape=(40, 40))
+    noisy = ol.gradient_flow(Q).with_noise(nodes=[0])
+    far = noisy.with_output(nodes=[39])
+    for figures in ol.covariance(far), ol.variance_by_source(far):
+        assert abs(figures).max() <= figures.error < 1e-13
+        assert "±" in repr(figures) and "±" in str(figures)
+    assert ol.covariance(noisy).kind == "exact"
+    assert "±" not in str(ol.covariance(noisy))
