@@ -41,7 +41,7 @@ def test_modes_that_ring_at_nearly_one_frequency(seed):
     ):
         assert found.kind == ("estimate" if seed % 2 else "exact")
         size = abs(truth).max()
-        assert abs(found - truth).max() <= (found.error or 1e-9 * size) < 1e-3 * size
+        assert np.abs(found - truth).max() <= (found.error or 1e-9 * size) < 1e-3 * size
 
 
 def test_arrays_that_cancel_between_the_modes():
