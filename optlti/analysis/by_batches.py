@@ -12,7 +12,7 @@ from optlti.analysis.by_pairs import ByPairs
 from optlti.analysis.reduction import Quantity, Route, View
 from optlti.core.checks import Array
 from optlti.core.figures import Figures
-from optlti.problems.entries import dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.systems.blocks import Blocks
 from optlti.systems.minibatch import mean_squares
 from optlti.systems.system import System

@@ -24,8 +24,8 @@ from optlti.numerics.crests import zoom
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS
 from optlti.numerics.powers import WORKSPACE
-from optlti.problems.entries import dense
 from optlti.problems.side import Side
+from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import Maximum
 from optlti.systems.blocks import Blocks
@@ -67,7 +67,7 @@ class ByPairs(ByModes):
 
     @cached_property
     def _every_mode(self) -> Blocks:
-        return self.form.blocks(self._general[0].coordinates[0])
+        return self.form.blocks((self._general or [self._noise])[0].coordinates[0])
 
     def _check_size(self, width: int) -> None:
         entries = 4 * (self.spectrum.size * width) ** 2

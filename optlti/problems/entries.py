@@ -15,7 +15,6 @@ from optlti.core.checks import Array
 from optlti.problems import rounding
 from optlti.spectra.base import MAX_SCALE
 from optlti.spectra.matrices.eigen import RESOLUTION, Entries
-from optlti.spectra.matrices.eigen import dense as dense
 
 #: A DataFrame is array-like too.
 MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | LinearOperator

@@ -5,10 +5,9 @@ import numpy as np
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.problems.base import Problem
-from optlti.problems.entries import dense
 from optlti.spectra.base import Kernel
 from optlti.spectra.listed import Listed
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.spectra.modes import Modes
 
 

@@ -12,8 +12,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import tiles
 from optlti.numerics.poles import EPS
-from optlti.problems.entries import dense
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 
 #: Rows are taken in runs of about this many numbers, and sparse data of up to 16 runs as dense.
 _RUN = 1 << 20

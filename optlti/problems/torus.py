@@ -12,12 +12,11 @@ from scipy.linalg import circulant
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.problems.base import Problem
-from optlti.problems.entries import dense
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Kernel
 from optlti.spectra.compression import odds
 from optlti.spectra.lattice.torus import TorusSpectrum
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.spectra.modes import Modes
 
 MAX_SIDE = 10**18

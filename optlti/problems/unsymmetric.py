@@ -11,12 +11,11 @@ from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
 from optlti.problems.base import Problem, Similarity
-from optlti.problems.entries import dense
 from optlti.problems.matrix import Labelled
 from optlti.spectra.base import MAX_KAPPA, Spectrum
 from optlti.spectra.listed import Listed
 from optlti.spectra.matrices import unsymmetric
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.spectra.modes import Modes
 from optlti.spectra.points import Enumerated
 

@@ -14,8 +14,7 @@ from optlti.numerics.pairs import WIDE
 from optlti.numerics.poles import Poles
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import Triangular, lapack_form
-from optlti.problems.entries import dense
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form
 

@@ -8,10 +8,9 @@ import scipy.linalg
 from optlti.algorithms.method import Method
 from optlti.core.checks import Array
 from optlti.problems.base import Problem
-from optlti.problems.entries import dense
 from optlti.problems.shaping import Step
 from optlti.problems.side import Deferred, Side
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.systems.form import Form
 from optlti.systems.minibatch import Batch
 from optlti.systems.moments import Moments

@@ -7,8 +7,8 @@ from optlti.design.networks.frequencies import Frequencies, eigenbasis
 from optlti.design.networks.resolvents import PartialFractions, Resolvent, partial_fractions
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
-from optlti.problems.entries import dense
 from optlti.spectra.base import Spectrum
+from optlti.spectra.matrices.eigen import dense
 
 
 class Objective:

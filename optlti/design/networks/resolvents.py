@@ -9,9 +9,8 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
-from optlti.problems.entries import dense
 from optlti.spectra.base import Spectrum
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.spectra.matrices.fractions import expand
 from optlti.spectra.modes import Modes
 from optlti.spectra.rational import RationalFunction

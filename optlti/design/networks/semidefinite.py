@@ -17,8 +17,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.networks.steps import solver, step_length
 from optlti.design.networks.variables import Variables
-from optlti.problems.entries import dense
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 
 _STEPS = 80
 

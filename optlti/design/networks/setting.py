@@ -13,13 +13,12 @@ from optlti.core.checks import Array
 from optlti.design.networks import levels
 from optlti.numerics.exact import Polynomial, rational
 from optlti.numerics.poles import EPS
-from optlti.problems.entries import dense
 from optlti.problems.network import from_topology
 from optlti.problems.shaping import Step
 from optlti.problems.side import Side
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Spectrum
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.spectra.rational import RationalFunction
 from optlti.systems.system import System, own_system
 
