@@ -67,9 +67,10 @@ class ByModes(Route):
 
     def sample(self, most: int, also: Modes | None = None) -> tuple[list[Blocks], bool]:
         modes, whole = self.spectrum.sample(most)
-        return list(
-            self.form.batches(modes if whole or not also else merged(joined([modes, also])))
-        ), whole
+        if also and not self.spectrum.is_positive:  # no mode lies between two others
+            modes, whole = self.spectrum.modes(), True
+        chosen = modes if whole or not also else merged(joined([modes, also]))
+        return list(self.form.batches(chosen)), whole
 
     def at(self, eigenvalues: Array) -> Route:
         return self._through(self.form.modes_at(eigenvalues))

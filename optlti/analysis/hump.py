@@ -35,6 +35,9 @@ from optlti.spectra.search import Maximum
 from optlti.systems.blocks import Blocks
 from optlti.systems.plain import LTI, as_list, as_lti, display_name
 
+#: A curve is the largest over all the modes while their matrices have up to this many entries.
+_ENTRIES = 40_000
+
 
 class Hump(Value):
     """The peak of a transient, as a float.
@@ -70,6 +73,9 @@ class Hump(Value):
     def curve(self, T: ArrayLike | None = None) -> tuple[Array, Array]:
         """Return the norm whose peak this is, against time.
 
+        It is the largest over the modes. On an interval, or past 40,000/order² distinct positive
+        eigenvalues, those are a sample that has the peak, so elsewhere it can be a little low.
+
         Parameters
         ----------
         {T}
@@ -86,7 +92,7 @@ class Hump(Value):
             raise ValueError("A static gain has no states, and so no transient.")
         start = self._start
         if start.modes is None:
-            batches = self._parts.sample(100, self._mode)[0]
+            batches = self._parts.sample(max(100, _ENTRIES // self._parts.order**2), self._mode)[0]
         else:
             batches = [self._parts.blocks(start.modes)]
         curves, lead = [_Norms(blocks, start) for blocks in batches], np.array(start.lead)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optlti.analysis import sampling
-from optlti.analysis.rate import slowest
+from optlti.analysis.rate import slowest, slowest_pole
 from optlti.analysis.reduction import Quantity
 from optlti.analysis.route import route
 from optlti.analysis.tracing import Trace, cost_of, traced
@@ -80,6 +80,8 @@ class Responses:
             lam = self.energy.eigenvalue or slowest(system).eigenvalue
             self.parts = self.parts.at(np.array([lam]))
         probes, whole = self.parts.sample(100)
+        if not whole:
+            probes, whole = self.parts.sample(100, slowest_pole(system).mode)
         self._probes = [blocks.folded for blocks in probes]
         self.poles = Poles.join(
             [Poles.of(np.empty(0), self.parts.continuous), *(one.poles for one in self._probes)]

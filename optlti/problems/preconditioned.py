@@ -15,7 +15,7 @@ from optlti.problems.entries import MatrixLike
 from optlti.problems.matrix import Labelled, from_matrix
 from optlti.problems.samples import Samples
 from optlti.spectra.matrices import eigen
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 from optlti.spectra.modes import Modes
 
 
@@ -104,7 +104,7 @@ def factor(
         return sparse.diags_array(np.sqrt(diagonal), format="csr")
     if diagonal.min() > 0:
         checks.fits("The factor of preconditioner", 4 * n * n, "Give a diagonal one.")
-        root, failed = linalg.lapack.dpotrf(entries.dense(given), lower=True)
+        root, failed = linalg.lapack.dpotrf(dense(given), lower=True)
         if not failed and (root.diagonal() ** 2 > eigen.RESOLUTION * diagonal).all():
             return root
     raise ValueError(

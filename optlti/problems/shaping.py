@@ -14,7 +14,7 @@ from optlti.numerics.poles import EPS
 from optlti.numerics.structure import symmetric_root
 from optlti.problems import entries, labels, rounding
 from optlti.problems.entries import MatrixLike
-from optlti.spectra.matrices.eigen import Entries
+from optlti.spectra.matrices.eigen import Entries, dense
 
 Labels: TypeAlias = Hashable | Iterable[Hashable]
 Names: TypeAlias = Sequence[Hashable] | None
@@ -154,7 +154,7 @@ def _of_covariance(covariance: Any) -> Step:
 
 def _dense(W: Entries) -> Array:
     checks.fits("The square root of covariance", 4 * W.shape[0] * W.shape[1], "Give a factor as B.")
-    return entries.dense(W)
+    return dense(W)
 
 
 def _root(W: Array, eps: float) -> Array:

@@ -253,3 +253,21 @@ def test_a_tolerance_whose_square_underflows(n):
     """Every power has the norm 4·0.99ᵏ, but for each nth, which has 0.99ᵏ."""
     A = 0.99 * np.roll(np.diag(np.r_[4, 0.25, np.ones(n - 2)]), 1, axis=0)
     assert ol.settling_time(A, 1e-200, dt=True) == math.ceil(math.log(1e-200 / 4, 0.99))
+
+
+@pytest.mark.parametrize("turn", [0, 0.02j], ids=["real", "complex"])
+def test_the_curve_is_the_largest_over_many_modes(turn):
+    values = np.random.default_rng(0).uniform(1, 100, 600) * (1 + turn)
+    system = ol.momentum(ol.spectrum(np.r_[values, values.conj()]), 0.01, 0.95)
+    first, second = system.mode(1).A, system.mode(2).A
+    A, steps = first + (values[:, None, None] - 1) * (second - first), np.arange(0, 200, 7)
+    expected = [np.linalg.norm(np.linalg.matrix_power(A, k), 2, (1, 2)).max() for k in steps]
+    np.testing.assert_allclose(ol.hump(system).curve(steps)[1], expected, rtol=1e-10)
+
+
+def test_the_pole_map_of_many_complex_eigenvalues():
+    values = 1 - np.exp(2j * np.pi * np.arange(1, 2600) / 5200)
+    system = ol.multi_agent(ct.zpk([], [0, -3, -4], 1), ol.spectrum(np.r_[values, values.conj()]))
+    found = ol.pole_map(system)
+    np.testing.assert_allclose(np.polyval([1, 7, 12, 0], found.poles), -found.eigenvalues, 1e-9)
+    assert len(found.poles) == 6 * len(values) and found.eigenvalues.imag.max() > 0.99

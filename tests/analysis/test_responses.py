@@ -209,3 +209,11 @@ def test_the_gain_curve_behind_a_long_filter(output):
     weights = np.sqrt(values / 2) if output == "objective" else 1
     expected = (weights / abs(z - 1 + 0.01 * values * F)).max(axis=1)
     np.testing.assert_allclose(curve.gain, expected, rtol=1e-9 if output == "iterate" else 1e-3)
+
+
+def test_the_horizon_waits_for_a_slow_mode_among_many_complex_ones():
+    values = np.linspace(1, 2, 300) * np.exp(0.3j)
+    values[152] = abs(values[152]) * np.exp(1.57j)
+    found = ol.impulse_response(ol.gradient_flow(ol.spectrum(np.r_[values, values.conj()])))
+    left = (np.exp(-2 * values.real * found.time[-1]) / values.real).sum()
+    assert left < 1e-10 * found.energy
