@@ -16,6 +16,7 @@ from optlti.numerics.powers import Powers
 from optlti.numerics.stretches import LargeResponse
 from optlti.numerics.transient import Transient
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
+from optlti.systems.stored import MAX_EXACT_ORDER
 
 #: Matrices are searched one by one if their rows exceed their number by more than this.
 _LARGE = 11
@@ -29,7 +30,8 @@ def peaks(blocks: Blocks, start: Start) -> Array:
     if min(len(left), right.shape[1]) > _LARGE + len(blocks):
         return np.array([LargeTransient(one, tolerance).run() for one in _large(blocks, start)])
     form = blocks.state_schur
-    if len(left) > _LARGE + len(blocks):  # the search carries the rows along
+    # The search carries the rows along. A smaller form may be exact, and need its slow poles last.
+    if min(len(left), blocks.order) > MAX_EXACT_ORDER:
         form, left, right = form.transposed(), right.T, left.T
     powers = Powers(form, left, right, coarse=blocks.order > 2)
     return np.column_stack(Transient(powers).peak(tolerance))

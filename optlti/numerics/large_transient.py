@@ -22,8 +22,9 @@ from optlti.numerics.transient import overflow, still_rings
 #: The most stretches that one search may take up.
 MAX_STRETCHES = 1_000_000
 
-#: A rough bound on the first ticks is this factor above the values that are seen there.
-_SLACK = 1.1
+#: A rough bound on the first ticks is this factor above the values that are seen there, and may
+#: take up so many stretches in each octave.
+_SLACK, _CEILING_STRETCHES = 1.1, 64
 
 
 class LargeTransient:
@@ -130,8 +131,6 @@ class LargeTransient:
             for tick in range(start, start + length, 2):
                 self._value(tick)
             return
-        if self._starts_low(start, level):
-            return
         unit = self._level or 1
         # A parabola is worth trying only well below the level, and where nothing rings.
         gap = 1 - max(self._value(start), self._value(start + length)) / unit
@@ -143,7 +142,9 @@ class LargeTransient:
             self._settle(response.curve(start, level))
             return
         rings = error > gap > 0 and response.rings(start, length)
-        if not (rings and response.is_within_by_modes(start, length, unit)):
+        if rings and response.is_within_by_modes(start, length, unit):
+            return
+        if not self._starts_low(start, level):
             self._add(start, level - 1)
             self._add(start + length // 2, level - 1)
 
@@ -156,24 +157,24 @@ class LargeTransient:
         return _SLACK * early < room and self._ceiling(level) <= room
 
     def _ceiling(self, level: int) -> float:
-        """Bound f on the first 2^level ticks, roughly."""
-        if level not in self._ceilings:
-            response, later = self._response, level > self._response.first
-            top = self._ceiling(level - 1) if later else 0.0
-            stack = [(later * (1 << level - 1) + phase, level - later) for phase in self._phases]
-            while stack:
-                start, part = stack.pop()
-                top = max(top, *(_SLACK * self._value(start + k) for k in (0, 1 << part)))
-                if part <= 3:
-                    top = max(top, *map(self._value, range(start, start + (1 << part), 2)))
-                    continue
-                error = response.error(start, part, 4, top)
-                if not (
-                    error < 1 - 1 / _SLACK and response.is_within(start, part, 4, top * (1 - error))
-                ):
-                    stack += [(start, part - 1), (start + (1 << part - 1), part - 1)]
-            self._ceilings[level] = top
-        return self._ceilings[level]
+        """Bound f on the first 2^level ticks, roughly; it is infinite if that takes too long."""
+        if level in self._ceilings:
+            return self._ceilings[level]
+        response, later = self._response, level > self._response.first
+        top = self._ceiling(level - 1) if later else 0.0
+        stack = [(later * (1 << level - 1) + phase, level - later) for phase in self._phases]
+        for _ in range(_CEILING_STRETCHES):
+            if not stack or math.isinf(top):
+                break
+            start, part = stack.pop()
+            top = max(top, *(_SLACK * self._value(start + k) for k in (0, 1 << part)))
+            if part <= 3:
+                top = max(top, *map(self._value, range(start, start + (1 << part), 2)))
+                continue
+            room = top * (1 - response.error(start, part, 4, top))
+            if not (room > top / _SLACK and response.is_within(start, part, 4, room)):
+                stack += [(start, part - 1), (start + (1 << part - 1), part - 1)]
+        return self._ceilings.setdefault(level, math.inf if stack else top)
 
     def _settle(self, curve: Interpolant) -> None:
         if self._for_peak:

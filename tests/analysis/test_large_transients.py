@@ -99,10 +99,11 @@ def test_against_iteration(seed, large, monkeypatch):
 
 
 def test_one_start_on_a_large_problem():
-    system = drawn(rng := np.random.default_rng(5), 0)
+    X = (rng := np.random.default_rng(5)).normal(size=(300, 140)) * np.geomspace(1, 30, 140)
+    system = ol.heavy_ball(ol.quadratic(X.T @ X, preconditioner="jacobi"))
     n, x = system.problem.n, rng.normal(size=system.problem.n)
     left = np.kron(ol.hump(system, start="rest")._start.each.left, np.eye(n))
-    expected = highest(system, left, np.r_[x, x][:, None])
+    expected = highest(system, left, np.r_[x, x][:, None], 60)
     assert ol.hump(system, start=x, engine="modal") == pytest.approx(expected, rel=1e-10)
 
 
