@@ -9,8 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import cho_solve_banded, get_lapack_funcs
+from scipy import linalg, sparse
 
 from optlti.core.checks import Array
 from optlti.numerics import norms
@@ -185,23 +184,25 @@ class BandNorm(DenseNorm):
         return _room(_gram(matrix[0]), 1.0) is not None
 
     def strongest(self, matrix: Array) -> tuple[float, Array]:
-        """Bisect on whether a level leaves room, and take the vector by inverse iteration."""
+        """A level that leaves room is above the norm, and inverse iteration there nears it."""
         if not _is_band(matrix):
             return super().strongest(matrix)
         size, vector = float(abs(matrix).max()), np.cos(np.arange(matrix.shape[-1]) ** 2)
         if not 0 < size < math.inf:
             return size, vector
         gram = _gram(matrix[0] / size)
-        low, high = gram[0].real.max(), 2 * abs(gram).max(axis=1).sum()
-        factor = _room(gram, high)
-        while high > low * (1 + 1e-14):
-            middle = (low + high) / 2
-            if (found := _room(gram, middle)) is None:
-                low = middle
-            else:
-                high, factor = middle, found
-        vector = cho_solve_banded((factor, True), vector)
-        return size * math.sqrt(high), vector / np.linalg.norm(vector)
+        low, high, share = gram[0].real.max(), 4 * abs(gram).max(axis=1).sum(), 0.5
+        while high > low * (1 + 2e-14):
+            middle = low + max((high - low) * share, 1e-14 * low)
+            if (factor := _room(gram, middle)) is None:
+                low, share = middle, 0.5
+                continue
+            for _ in range(4):
+                unit = vector / linalg.norm(vector)
+                vector = linalg.cho_solve_banded((factor, True), unit, check_finite=False)
+            low = max(low, middle - 1 / np.vdot(unit, vector).real)
+            high, share = middle, share / 4
+        return size * math.sqrt(high), vector / linalg.norm(vector)
 
 
 def norm_for(form: Triangular, left: Array, right: Array) -> tuple[Triangular, DenseNorm]:
@@ -234,5 +235,5 @@ def _room(gram: Array, level: float) -> Array | None:
     """Return the banded Cholesky factor of level − XᴴX, if it has one."""
     slack = -gram
     slack[0] += level
-    factor, failed = get_lapack_funcs("pbtrf", (slack,))(slack, lower=1, overwrite_ab=1)
+    factor, failed = linalg.get_lapack_funcs("pbtrf", (slack,))(slack, lower=1, overwrite_ab=1)
     return factor if not failed and np.isfinite(factor[0]).all() else None

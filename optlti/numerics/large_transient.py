@@ -153,6 +153,8 @@ class LargeTransient:
         response, room = self._response, self._level / (self._value(start) or 1e-300)
         if not (all(response.is_identity) and start >> level >= 4 and level > response.first):
             return False
+        if not self._for_peak or self._value(start + (1 << level)) < self._value(start) / 2:
+            return False  # few stretches would share the cost of the ceiling
         early = max(self._value(1 << k) for k in range(response.first, level + 1))
         return _SLACK * early < room and self._ceiling(level) <= room
 
