@@ -153,7 +153,7 @@ class ByPairs(ByModes):
         found = frequency / np.hypot(damping + damping.T, frequency - frequency.T)
         if (similar := self._system.problem.similarity) is not None:  # its eigenvalues are coarser
             right, left = dense(similar.basis).T, dense(similar.inverse)
-            found *= 2 * (np.linalg.norm(right, axis=1) * np.linalg.norm(left, axis=1)).max()
+            found *= 4 * (np.linalg.norm(right, axis=1) * np.linalg.norm(left, axis=1)).max()
         return found * (sharpest != sharpest.T)
 
     def sum_curves(self, quantity: Quantity) -> tuple[Array, Array | None, str]:

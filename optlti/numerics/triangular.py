@@ -263,8 +263,13 @@ def form_round(poles: Poles, entries: Array, floats: Poles, balance: bool = True
     )
     scale, values = scaling(A) if balance else np.ones(len(A)), poles.values
     stiff = poles.continuous and abs(values).max() > 1e5 * abs(values).min()
-    lost = abs(floats.values[:, None] - values).min(axis=1).max()
-    crowded = len(A) > 4 and lost > 1e-7 * abs(values).max()  # more than a double pole loses
+    lost = abs(floats.values[:, None] - values)
+    crowded = len(A) > 4 and lost.min(axis=1).max() > 1e-7 * abs(values).max()  # past a double pole
+    # Two sharp resonances side by side turn each other's vectors by what floats lose of them.
+    sharp = np.flatnonzero(abs(poles.logs.imag) > 1e4 * abs(poles.logs.real))
+    apart = abs(values[sharp, None] - values[sharp]) + abs(poles.logs.real[sharp])
+    np.fill_diagonal(apart, np.inf)
+    crowded |= bool((lost.min(axis=0)[sharp] > TRUSTED / 10 * apart).any())
     if not (stiff or crowded):
         T, unitary = deflation.in_floats(balanced(A, scale), values)
         # Near z = ±1, what couples two slow poles may be as small as they are.
