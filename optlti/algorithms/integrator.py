@@ -7,7 +7,7 @@ import numpy as np
 from optlti.algorithms.algorithm import Algorithm
 from optlti.core.checks import Array
 from optlti.numerics import exact
-from optlti.numerics.exact import Exact, ExactMatrix, Polynomial
+from optlti.numerics.exact import Exact, Polynomial
 
 _Z_MINUS_ONE = Polynomial([-1, 1])
 
@@ -72,8 +72,6 @@ def rest_state(algorithm: Algorithm) -> Array:
         return exact.rationals(np.r_[np.ones(count), later])
     moved = A if algorithm.continuous else A - np.eye(len(A), dtype=object)
     equations = np.block([[moved, exact.zeros(len(A), 1)], [C[:1], np.array([[Exact(1)]])]])
-    reduced, rank = ExactMatrix(equations.tolist()).rref()
-    state = exact.zeros(1, len(A))[0]
-    for row in reduced.tolist()[:rank]:
-        state[next(k for k, entry in enumerate(row) if entry != 0)] = row[-1]
+    (rows, pivots), state = exact.echelon(equations), exact.zeros(1, len(A))[0]
+    state[pivots] = rows[:, -1]
     return state
