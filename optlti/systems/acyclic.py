@@ -40,8 +40,11 @@ class Acyclic(Blocks):
     """
 
     def __init__(
-        self, parts: tuple[Entries, Entries, Entries, Entries], forms: list[SparseForm]
-    ) -> None:
+        self, parts: tuple[Entries, Entries, Entries, Entries], forms: list[SparseForm],
+        uniform: Array | None = None,
+    ) -> None:  # fmt: skip
+        """Take the nodes in their order too, if the chain and its signals are `uniform`."""
+        self._uniform = uniform
         self._parts, self._forms, self.poles = parts, forms, forms[-1].poles
         A, B, C, D = map(dense, parts)
         super().__init__(np.block([[A, B], [C, D]])[None], len(A), self.poles.continuous)
@@ -61,6 +64,21 @@ class Acyclic(Blocks):
     @cached_property
     def state_schur(self) -> Triangular:
         return self.schur
+
+    @property
+    def folded(self) -> Blocks:
+        return self._first_row or self
+
+    @cached_property
+    def _first_row(self) -> "Acyclic | None":
+        """A uniform chain's response is constant along its diagonals, and one row shows them."""
+        if (nodes := self._uniform) is None:
+            return None
+        (A, B, C, D), n = self._parts, len(nodes)
+        outputs, inputs = (size // n for size in D.shape)
+        weights = sparse.diags_array(np.sqrt(np.repeat(n - np.argsort(nodes), inputs)))
+        first = nodes[0] * outputs + np.arange(outputs)
+        return Acyclic((A, B @ weights, C[first], D[first] @ weights), self._forms)
 
     @cached_property
     def gain(self) -> Function:
@@ -138,12 +156,6 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
     forms = [joined((modes.state_schur if of_state else modes.schur).in_complex()[kind])]
     if np.iscomplexobj(forms[0].T) and modes.sensitivity.max() < 1e-12:
         forms.append(joined(lapack_form(modes.A, form.continuous)[kind]))
-    block, ordered = Acyclic(parts, forms), M[nodes][:, nodes]
-    if is_plain and not (ordered[1:, 1:] != ordered[:-1, :-1]).nnz:
-        # A response is then constant along its diagonals, and its first row shows them all.
-        lengths = np.repeat(n - np.argsort(nodes), loop.inputs)
-        weights = sparse.diags_array(np.sqrt(lengths))
-        first = nodes[0] * loop.outputs + np.arange(loop.outputs)
-        A, B, C, D = parts
-        block.folded = Acyclic((A, B @ weights, C[first], D[first] @ weights), forms)
-    return block
+    ordered = M[nodes][:, nodes]
+    is_uniform = is_plain and not (ordered[1:, 1:] != ordered[:-1, :-1]).nnz
+    return Acyclic(parts, forms, nodes if is_uniform else None)

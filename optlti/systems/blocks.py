@@ -164,7 +164,7 @@ class Blocks:
 
     # Responses
 
-    @cached_property
+    @property
     def folded(self) -> "Blocks":
         """Blocks whose responses have the same Frobenius norms, and perhaps fewer outputs."""
         return self
