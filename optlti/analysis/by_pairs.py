@@ -125,10 +125,8 @@ class ByPairs(ByModes):
 
     def _error(self, K: Array, mixing: Mixing, total: float) -> float:
         """Return how far rounding may have moved a sum over pairs, or 0 if that does not matter."""
-        terms, size = (
-            abs(K * mixing.gram),
-            math.prod(map(np.linalg.norm, (mixing.left, mixing.right))),
-        )
+        terms = abs(K * mixing.gram)
+        size = np.linalg.norm(mixing.left) * np.linalg.norm(mixing.right)
         # An eigenvector is good to ε in every entry, however small that is.
         blur = 4 * EPS * size * math.sqrt(abs(K.diagonal()).mean())
         error = (2 * math.sqrt(abs(total)) + blur) * blur * terms.any()
@@ -191,11 +189,8 @@ class ByPairs(ByModes):
             return self._weighed_by(self._output).seen(quantity, self._noise, True)
         if self._engine == "control":
             return self._whole.sources(quantity)
-        K, left, right = (
-            np.einsum("iaja->ij", self._cross(quantity)),
-            self._mixing.left,
-            self._mixing.right,
-        )
+        K = np.einsum("iaja->ij", self._cross(quantity))
+        left, right = self._mixing.left, self._mixing.right
         shares = (right * (K * pairs.outer(left).conj() @ right.conj())).real.sum(axis=0)
         return self._each(shares.clip(0), K, Mixing(right, left))
 

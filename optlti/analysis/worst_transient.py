@@ -5,6 +5,7 @@ they leave is split. A settling time K holds if no norm from K on exceeds the to
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -39,10 +40,13 @@ class WorstTransient(Objective):
         tol: float | None = None,
     ) -> None:  # fmt: skip
         self._form, self._system, self._sides, self._tol = form, system, (left, right), tol
-        self._angle = second_order.dominant_angle(form, left, right)
-        at_ends = form.order == 1 or self._angle <= 0 or second_order.never_rises(form, left, right)
+        at_ends = form.order == 1 or second_order.never_rises(form, left, right) or self._angle <= 0
         super().__init__(kernel, at_ends)
         self.budget = max(400, 120_000 // form.order)
+
+    @cached_property
+    def _angle(self) -> float:
+        return second_order.dominant_angle(self._form, *self._sides)
 
     def _set_up(self) -> None:
         """Fix the octaves that all modes share, and the first step that is not affine in λ."""
@@ -152,15 +156,13 @@ class WorstTransient(Objective):
         width = np.where(shares[:-1] < 0.5, np.diff(shares), -np.diff(rests))[:, None]
         with np.errstate(all="ignore"):
             covered = envelope_reach(ends, level)
-            self._edges, self._unsure = (
-                odds(modes)[1:-1],
-                ~(
-                    (ends.norm < 0).any(axis=0)
-                    | (by_curvature(ends, width) <= level)
-                    | (by_ringing(ends, after + self._starts) <= level)
-                    | (covered.sum(axis=0) > width)
-                ),
+            ruled_out = (
+                (ends.norm < 0).any(axis=0)
+                | (by_curvature(ends, width) <= level)
+                | (by_ringing(ends, after + self._starts) <= level)
+                | (covered.sum(axis=0) > width)
             )
+            self._edges, self._unsure = odds(modes)[1:-1], ~ruled_out
             # The first step from each end is about what the bounds there can span.
             reach = np.fmax(curvature_reach(ends, level, width), covered)
             steps = np.where(self._unsure, reach, np.inf).min(axis=-1) / width.T

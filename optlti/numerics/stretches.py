@@ -87,7 +87,7 @@ class LargeResponse(ABC):
         return Interpolant(self, self._nodes(start, level, 8), start, 1 << level)
 
     def _gramian(self, level: int) -> Array:
-        """Return Σ T²ⁱ·(T²ⁱ)ᴴ over 2^level ticks, or over the first stretch if that is longer."""
+        """Return Σ T²ⁱ·right·(T²ⁱ·right)ᴴ over 2^level ticks, or the first stretch if longer."""
         while (top := max(self._gramians)) < max(level, self.first):
             last = self._gramians.pop(top) if top < self.first else self._gramians[top]
             self._gramians[top + 1] = self.powers.doubled(last, top)
