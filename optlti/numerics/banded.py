@@ -33,10 +33,13 @@ def covariance(T: sparse.csr_array, poles: Poles, W: Array) -> Array:
 
     If T is a narrow band, each row of the result takes one banded solve.
     """
+    images, plus_one = (x[0] if np.iscomplexobj(T) else x[0].real for x in poles.half_plane())
     if (band := band_of(other := T.conj())) is None:
-        return solver(T.toarray(), poles.continuous)(W)
+        if poles.continuous:
+            return solver(T.toarray(), True)(W)
+        gaps = -(images[:, None] + images.conj()) * np.outer(plus_one, plus_one.conj()) / 2
+        return _stein(T, other, W, gaps)
     width, n = len(band) - 1, T.shape[0]
-    images, plus_one = (x[0] if np.iscomplexobj(band) else x[0].real for x in poles.half_plane())
     X, solve = W.astype(T.dtype), get_lapack_funcs("tbtrs", (band,))
     for i in reversed(range(n)):
         stored = slice(T.indptr[i], T.indptr[i + 1])
@@ -48,6 +51,25 @@ def covariance(T: sparse.csr_array, poles: Poles, W: Array) -> Array:
             shifted, known = -band[width, i].conjugate() * band, other @ known
             shifted[width] = -sums * plus_one[i] * plus_one.conj() / 2
         X[i] = solve(shifted, X[i] + known)[0]
+    return X
+
+
+def _stein(S: sparse.csr_array, T: sparse.csr_array, W: Array, gaps: Array) -> Array:
+    """Solve X − SXTᵀ = W for triangles by halves; `gaps` holds each 1 − S[i, i]·T[j, j].
+
+    A map to the half plane would lose every digit where the nodes amplify.
+    """
+    if len(W) < W.shape[1]:
+        return _stein(T, S, W.T, gaps.T).T
+    if len(W) > _WIDEST:
+        k = len(W) // 2
+        lower = _stein(S[k:, k:], T, W[k:], gaps[k:])
+        return np.vstack([_stein(S[:k, :k], T, W[:k] + S[:k, k:] @ lower @ T.T, gaps[:k]), lower])
+    X, S, T = W.astype(S.dtype, order="C"), S.toarray(), T.toarray()
+    solve = get_lapack_funcs("trtrs", (X,))
+    for i in reversed(range(len(S))):
+        np.fill_diagonal(shifted := -S[i, i] * T, gaps[i])
+        X[i] = solve(shifted.T, X[i] + T @ (S[i, i + 1 :] @ X[i + 1 :]), lower=1, trans=1)[0]
     return X
 
 

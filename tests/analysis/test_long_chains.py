@@ -1,6 +1,7 @@
 """The quick ways on a long chain, against its dense matrices."""
 
 import control as ct
+import networkx as nx
 import numpy as np
 import pytest
 from kronecker import Dense
@@ -61,3 +62,14 @@ def test_gain_curve(name):
     oracle = Dense(system.A, system.B, system.C, system.D, bool(system.dt))
     np.testing.assert_allclose(curve.gain[::12], oracle.gains(curve.omega[::12]), rtol=1e-9)
     assert curve.peak == pytest.approx(curve.gain.max(), rel=1e-10)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(3.05, 0.59), (1.13, -0.42)])
+def test_the_variance_of_a_deep_tree_that_amplifies(alpha, beta):
+    parents = [i - 1 if i < 30 else i % 30 for i in range(1, N)]
+    tree = ol.network(nx.DiGraph(zip(range(1, N), parents, strict=True)), directed=True)
+    M, now, before, total = tree.sparse_matrix(), np.eye(N) - np.eye(N)[0], 0, 0
+    for _ in range(4000):
+        total += ((now - now.mean(axis=0)) ** 2).sum()
+        now, before = now + beta * (now - before) - alpha * (M @ now), now
+    assert ol.variance(ol.heavy_ball(tree, alpha=alpha, beta=beta)) == pytest.approx(total, 1e-10)
