@@ -161,6 +161,8 @@ class ByModes(Route):
         return *self.spectrum.sum_curves(total), engine_of(engines)
 
     def maximum(self, quantity: Quantity) -> Maximum:
+        if self._view == "poles" and not isinstance(self.form, ModalForm):
+            return self._through(self.form.slowest).maximum(quantity)
         if (self.toolbox and self.spectrum.listable) or not isinstance(self.form, ModalForm):
             return self._through(self.spectrum.modes()).maximum(quantity)
         # The proofs for a transient rest on an A that λ moves along one direction.

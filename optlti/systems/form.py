@@ -21,6 +21,9 @@ from optlti.spectra.modes import Modes
 from optlti.spectra.points import Enumerated, Points
 from optlti.systems.blocks import Blocks
 
+#: From this many modes, and up to this order, floats first rule out those that are plainly fast.
+_SCREENED, _SCREENED_ORDER = 65, 10
+
 
 class Weight(NamedTuple):
     """The factor scale·λ^power on the squared output of each mode.
@@ -94,8 +97,23 @@ class Form:
     @cached_property
     def stable(self) -> bool:
         """Whether every mode of the spectrum is stable."""
-        modes = self.spectrum.modes()
-        return bool(self.stable_among(modes[modes.high >= 0]).all())
+        return bool(self.stable_among(self.slowest[self.slowest.high >= 0]).all())
+
+    @cached_property
+    def slowest(self) -> Modes:
+        """The modes that may have the slowest pole, as far as plain floats can tell.
+
+        By Elsner's bound, rounding moves no pole by more than ‖A‖ times the n-th root of its size.
+        """
+        modes, n = self.spectrum.modes(), self.order
+        if len(modes) < _SCREENED or not 0 < n <= _SCREENED_ORDER or not self.loop.is_affine:
+            return modes
+        constant, slope = (x[:n, :n].astype(float) for x in (self.loop.constant, self.loop.slope))
+        size = np.linalg.norm(constant) + np.linalg.norm(slope) * abs(modes.values)
+        poles = _eigenvalues(constant + np.multiply.outer(modes.values, slope))
+        slowness = (poles.real if self.continuous else abs(poles)).max(axis=0)
+        doubt = 4 * size * (64 * EPS) ** (1 / n)
+        return modes[~(slowness + doubt < (slowness - doubt).max())]
 
     @cached_property
     def unstable_ranges(self) -> list[tuple[Exact, Exact]]:
@@ -122,6 +140,14 @@ class Form:
     def variance(self) -> Kernel | None:
         """A formula for the squared H2 norm of a stable mode, if there is one."""
         return None
+
+
+def _eigenvalues(A: Array) -> Array:
+    """Return those of each matrix, in a column."""
+    if A.shape[1] != 2:
+        return np.linalg.eigvals(A).T
+    (a, b), (c, d) = A.transpose(1, 2, 0)
+    return (a + d) / 2 + np.outer([1, -1], np.sqrt((a - d) ** 2 / 4 + b * c + 0j))
 
 
 class PointBlocks(Blocks):
