@@ -5,7 +5,7 @@ from itertools import cycle
 
 import control as ct
 import numpy as np
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import Normalize
 from scipy.ndimage import distance_transform_edt
 
 from optlti.core.checks import Array
@@ -50,14 +50,17 @@ def draw_map(
     low, high = values[stable].min(), np.quantile(values[stable], 0.93)
     high = max(high, low + 1e-9 * abs(low) + 1e-300)
     wide = low > 0 and high > 4 * low
-    levels = (np.geomspace if wide else np.linspace)(low, high, 16)
+    if wide:  # in logarithms, since a chain's figures span hundreds of decades, and overflow
+        low, high, values = np.log(low), np.log(high), np.log(values.clip(low, np.finfo(float).max))
+        stable |= (rates < 1) & ~np.isnan(values)
+    levels, shown = np.linspace(low, high, 16), np.exp if wide else float
     # Carried on past the boundary, and covered there, the contours have no ragged edge.
     filled = values[tuple(distance_transform_edt(~stable, return_indices=True)[1])]
-    norm = LogNorm(low, high) if wide else Normalize(low, high)
+    norm = Normalize(low, high)
     contours = ax.contourf(alpha, beta, filled, levels, norm=norm, cmap=canvas.cmap, extend="max")
     bar = colour_bar(ax, contours, canvas.labels[0])
     bar.set_ticks(levels[::3].tolist())
-    bar.ax.yaxis.set_major_formatter(lambda x, _: f"{float(f'{x:.3g}'):g}")
+    bar.ax.yaxis.set_major_formatter(lambda x, _: f"{float(f'{shown(x):.3g}'):g}")
     bar.minorticks_off()
     if rates.max() > 1:
         ax.contourf(alpha, beta, rates, [1, rates.max()], colors="white")
