@@ -54,10 +54,13 @@ def shaped(n):
     return ol.heavy_ball(ol.network(graph(n))).with_noise(covariance=dict(graph(n).degree))
 
 
-def platoon(n, spread=0.0, controller=1 + s / 2):
+def chain(n, spread=0.0):
     gains = sparse.diags_array(1 + spread * np.tanh(normal(n)))
-    chain = ol.coupling(gains @ (sparse.eye_array(n) - sparse.eye_array(n, k=-1)))
-    return ol.multi_agent(1 / (s**2 + s), chain, controller)
+    return ol.coupling(gains @ (sparse.eye_array(n) - sparse.eye_array(n, k=-1)))
+
+
+def platoon(n, spread=0.0, controller=1 + s / 2):
+    return ol.multi_agent(1 / (s**2 + s), chain(n, spread), controller)
 
 
 def plain(n):
@@ -97,6 +100,7 @@ OF_A_SYSTEM = (
 ANALYSES = {name: getattr(ol, name) for name in OF_A_SYSTEM.split()} | {
     "hump from rest": lambda system: ol.hump(system, start="rest"),
     "simulate": lambda system: ol.simulate(system, 200, trials=10),
+    "best_weights for the rate": lambda system: ol.best_weights(system, "rate"),
     "best_edges": lambda system: ol.best_edges(system, 3),
     "best_leaders": lambda system: ol.best_leaders(system, 3),
 }
@@ -189,12 +193,41 @@ OTHERS = {name: on_a_network(getattr(ol, name)) for name in METHODS.split()} | {
 }
 
 
+def shaped_family(n):
+    degrees, C = dict(graph(n).degree), normal(n // 2, n)
+    return ol.network(graph(n)), lambda one: one.with_noise(covariance=degrees).with_output(C)
+
+
+#: The problems on which the modes of heavy ball mix, each with any transform.
+FAMILIES = {
+    "shaped both": shaped_family,
+    "preconditioned": lambda n: (regression(n, preconditioner="jacobi"), None),
+    "directed": lambda n: (digraph(n), None),
+    "uneven chain": lambda n: (chain(n, 0.3), None),
+}
+
+SEARCHES = {
+    "tune": lambda problem, change: ol.tune(ol.heavy_ball, problem, transform=change),
+    "tune for hinf": lambda problem, change: ol.tune(
+        ol.heavy_ball, problem, "hinf", transform=change
+    ),
+    "tradeoff": lambda problem, change: ol.tradeoff(
+        ol.heavy_ball, problem, transform=change
+    ).plot(),
+    "parameter_map": lambda problem, change: ol.parameter_map(
+        ol.heavy_ball, problem, transform=change
+    ).plot(),
+}
+
+
 def cases():
     """Yield each job's name and kind, what it prepares, what it times, and the rows of its unit."""
     for kind, (build, rows) in KINDS.items():
         yield "building", kind, int, build, rows
         for name, job in ANALYSES.items():
             yield name, kind, build, job, rows
+    for (kind, prepare), (name, job) in itertools.product(FAMILIES.items(), SEARCHES.items()):
+        yield name, kind, prepare, lambda given, job=job: job(*given), 2
     for name, (prepare, job) in OTHERS.items():
         yield name, "other", prepare, job, 1
 

@@ -76,9 +76,9 @@ class ByPairs(ByModes):
             remedy = f"Shape only the noise, or only the output. {remedy}"
         checks.fits("The sums over pairs of modes", entries, remedy)
 
-    @cached_property
+    @property
     def _mixing(self) -> Mixing:
-        return Mixing(self._output.coordinates[1], self._noise.coordinates[1])
+        return self._system.wiring.mixing
 
     def _cross(self, quantity: Quantity) -> Array:
         """Return K for modes that no side has weighed."""

@@ -71,7 +71,8 @@ class Box(Family):
         model = self.factory(**chosen)
         if isinstance(model, System):
             method = replace(model.method, parameters=model.method.parameters | chosen)
-            return System(method, model.problem, model.name, model.signals)
+            labelled = System(method, model.problem, model.name, model.signals)
+            return self.factory.shared.join(labelled)
         model = copy.copy(model)
         model.parameters = chosen
         return model

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from optlti.core.checks import Array
+from optlti.design.mixed.shared import Shared
 from optlti.problems.base import Problem
 from optlti.spectra.modes import Modes
 from optlti.systems.plain import LTI, Model, as_lti
@@ -29,6 +30,7 @@ class Factory:
     transform: Callable[[Any], LTI] | None = None
     batch_size: int | None = None
     distinct: bool = False
+    shared: Shared = field(default_factory=Shared, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not callable(self.method) or isinstance(self.method, LTI):
@@ -64,7 +66,7 @@ class Factory:
             model = own_system(model, "batch_size").with_minibatch(
                 self.batch_size, distinct=self.distinct
             )
-        return as_lti(model)
+        return self.shared.join(as_lti(model))
 
 
 class Family(ABC):

@@ -31,7 +31,8 @@ def best(family: Family, goal: Goal) -> Model | None:
                 found += [model for model in family.results(x) if goal.is_met(model)]
     if len(found) < 2:
         return found[0] if found else None
-    scores = [logarithm(goal.objective, MEASURES[goal.objective](model)) for model in found]
+    measure = (MEASURES | {"variance": family.factory.shared.variance})[goal.objective]
+    scores = [logarithm(goal.objective, measure(model)) for model in found]
     tie = min(scores) + FINE * unit(goal.objective, min(scores))
     return next(model for model, score in zip(found, scores, strict=True) if score <= tie)
 

@@ -56,7 +56,8 @@ class ParameterMap:
         For `sgd` and `quasi_hyperbolic`, the learning rate and the momentum.
     values, rates : ndarray
         Of shape (len(beta), len(alpha)). A value is infinite where the rate is 1 or more,
-        unless it is the rate itself, and where it exceeds the largest float.
+        unless it is the rate itself, and where it exceeds the largest float. Where the modes mix,
+        a variance has nine digits, and on a chain or a tree at least six.
     edge : ndarray
         For each β, the α at which the method first turns unstable, to ten digits; NaN if the grid
         does not cross it.
@@ -213,6 +214,8 @@ def parameter_map(
                 partial(_by_rule, sums),
                 sums.sum(lambda at: at.values).kind != "exact",
             )
+    elif quantity == "variance":
+        measure = build.shared.variance
     rows = sweep(partial(_row, member, measure, alpha), beta.tolist(), executor, "map")
     values, rates, edge = map(np.array, zip(*rows, strict=True))
     is_named = is_usual and method in (methods.heavy_ball, methods.nesterov)

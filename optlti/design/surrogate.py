@@ -105,6 +105,8 @@ class Surrogate:
             if name in self._real or _moments(point.model) is not None:
                 growths.append(np.array([self._measured(point.model, name)]))
             return np.concatenate(growths)
+        if name == "variance" and name in self._real:
+            return np.array([logarithm(name, point.family.factory.shared.variance(point.model))])
         if name in self._real or (probes := self._probes) is None:
             return np.array([self._measured(point.model, name)])
         if name == "variance":
@@ -170,7 +172,8 @@ class Surrogate:
         """Learn from the real figures at a point; return whether the stand-ins had them wrong."""
         model, wrong = point.model, False
         stable = Goal("rate", {}, goal.must_be_stable).is_met(model)
-        names = dict.fromkeys([*goal.limits, goal.objective]) if stable else ["rate"]
+        own = [] if goal.objective in self._real else [goal.objective]
+        names = dict.fromkeys([*goal.limits, *own]) if stable else ["rate"]
         for name, guess in {name: self.pieces(point, name).max() for name in names}.items():
             real, limit = MEASURES[name](model), goal.limits.get(name)
             broken = not stable or (limit is not None and not within(name, real, limit))

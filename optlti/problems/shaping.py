@@ -45,6 +45,16 @@ class Step:
     columns: Sequence[Hashable] | None = None
     scale: float = 1.0
 
+    def is_like(self, other: "Step") -> bool:
+        """Return whether another step has the same labels and the same entries."""
+        ours, theirs = ((x.name, x.rows, x.columns, x.scale, type(x.matrix)) for x in (self, other))
+        A, B = self.matrix, other.matrix
+        if ours != theirs or A is None or B is None:
+            return ours == theirs
+        return A.shape == B.shape and not (
+            (A != B).any() if isinstance(A, np.ndarray) else (A != B).nnz
+        )
+
 
 def of_noise(
     B: MatrixLike | str | None, nodes: Names, covariance: MatrixLike | Mapping | None

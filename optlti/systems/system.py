@@ -398,6 +398,13 @@ class System(LazyStateSpace):
         method, signals = replace(self.method, noise="gradient"), replace(self.signals, batch=batch)
         return System(method, self.problem, batch.named(self.name, self.signals.batch), signals)
 
+    def _share_wiring(self, other: "System") -> bool:
+        """Take the other's wiring, with all that it has worked out, if this one's is the same."""
+        ours, theirs = ((id(x.problem), x.method.noise, x.method.output) for x in (self, other))
+        if is_same := ours == theirs and self.signals.is_like(other.signals):
+            self.__dict__.update(wiring=other.wiring)
+        return is_same
+
     def _filter(self, F: LTI | float) -> Array:
         return siso_matrix("The filter", F, self.dt)
 

@@ -7,6 +7,7 @@ import scipy.linalg
 
 from optlti.algorithms.method import Method
 from optlti.core.checks import Array
+from optlti.numerics.pairs import Mixing
 from optlti.problems.base import Problem
 from optlti.problems.shaping import Step
 from optlti.problems.side import Deferred, Side
@@ -23,6 +24,14 @@ class Signals:
     noise: tuple[Step, ...] = ()
     output: tuple[Step, ...] = ()
     batch: Batch | None = None
+
+    def is_like(self, other: "Signals") -> bool:
+        """Return whether they are the same signals, and neither has a minibatch."""
+        sides = (self.noise, other.noise), (self.output, other.output)
+        return self.batch is other.batch is None and all(
+            len(ours) == len(theirs) and all(map(Step.is_like, ours, theirs))
+            for ours, theirs in sides
+        )
 
 
 class Wiring:
@@ -75,3 +84,9 @@ class Wiring:
         if self.output.power is None:
             return noise, self.output.moved(inner, rotation())
         return noise, replace(self.output, problem=inner, rotation=rotation)
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        """The coordinates of both `normal` sides along the modes."""
+        noise, output = self.normal
+        return Mixing(output.coordinates[1], noise.coordinates[1])

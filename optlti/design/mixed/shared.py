@@ -1,0 +1,81 @@
+"""What the members of a family have in common: their problem, their noise and their output."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+
+from optlti.algorithms.closed_loop import ClosedLoop
+from optlti.analysis.variance import TOO_LARGE, variance
+from optlti.design.mixed.by_frequency import by_frequency
+from optlti.design.mixed.by_pairs import PairSums
+from optlti.design.mixed.chains import chain_norms
+from optlti.systems.modal import ModalForm
+from optlti.systems.plain import Model
+from optlti.systems.system import System
+from optlti.systems.whole import MAX_STATES
+
+#: The highest order of a mode, and the fewest modes for each of its states, at which tables pay.
+_ORDER, _FEWEST = 8, 16
+
+#: Past this many, the eigenvectors are not found for a figure that can do without them.
+_MOST = 3000
+
+
+class Shared:
+    """The wiring of the latest member, which the next ones take over if theirs is the same."""
+
+    def __init__(self) -> None:
+        self._latest: System | None = None
+        self._tables: Tables | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Shared, ()
+
+    def join(self, model: Model) -> Model:
+        """Return a member, which now has any eigenvector coordinates that others have found."""
+        if isinstance(model, System) and model.signals.batch is None:
+            if (latest := self._latest) is None:
+                self._latest, self._tables = model, Tables(model)
+            elif not model._share_wiring(latest):  # it gets tables only if another is like it
+                self._latest = model
+            elif self._tables and self._tables.first is not latest:
+                self._tables = Tables(latest)
+        return model
+
+    def tables(self, model: Model) -> "Tables | None":
+        """Return the tables that serve a member, if there are any."""
+        if not isinstance(model, System) or (tables := self._tables) is None:
+            return None
+        form, is_ours = model.form, model.wiring is tables.first.wiring
+        pays = form.order <= min(_ORDER, model.problem.spectrum.size / _FEWEST)
+        return tables if is_ours and pays and form.loop.is_siso else None
+
+    def variance(self, model: Model) -> float:
+        """Return the variance of a stable member, to eight digits or more."""
+        found = None
+        if (tables := self.tables(model)) and not model.form.passes_white_noise and tables.sums:
+            found = tables.sums(model.form.loop)
+        if found == math.inf:
+            raise OverflowError(TOO_LARGE)
+        return variance(model, engine="modal") if found is None else found
+
+
+class Tables:
+    """What is worked out once for all the members that are wired like the `first`."""
+
+    def __init__(self, first: System) -> None:
+        self.first = first
+
+    @cached_property
+    def sums(self) -> Callable[[ClosedLoop], float | None] | None:
+        """The variance as a function of the loop, unless the analysis is as quick."""
+        form, wiring, problem = self.first.form, self.first.wiring, self.first.problem
+        if not problem.is_normal and problem.similarity is None:
+            norms = chain_norms(wiring) if self.first.nstates <= MAX_STATES else None
+            return None if norms is None else partial(by_frequency, norms, problem.spectrum)
+        general = sum(side.power is None for side in wiring.normal)
+        if isinstance(form, ModalForm) and not general:
+            return None
+        if general < 2 and problem.n > _MOST:
+            return None
+        return PairSums(wiring, form.weighted(*wiring.normal).weight)

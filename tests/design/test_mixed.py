@@ -1,0 +1,166 @@
+"""Searches on problems that are large enough for shared tables, against plain iteration."""
+
+import pickle
+
+import control as ct
+import networkx as nx
+import numpy as np
+import pytest
+from oracles import draws
+from scipy import sparse
+from scipy.linalg import solve_continuous_lyapunov
+from scipy.optimize import minimize
+
+import optlti as ol
+from optlti.design.family import Factory
+
+N, s = 66, ct.tf("s")
+RNG = np.random.default_rng(0)
+GAINS = sparse.diags_array(RNG.uniform(0.8, 1.2, N))
+B, C, ORDER = RNG.normal(size=(N, 3)), RNG.normal(size=(5, N)), RNG.permutation(N)
+X = RNG.normal(size=(3 * N, N)) * np.geomspace(1, 30, N)
+SCALED = ol.quadratic(X.T @ X, preconditioner="jacobi")
+NET = ol.network(nx.connected_watts_strogatz_graph(N, 4, 0.2, seed=0))
+RING = nx.cycle_graph(N, nx.DiGraph)
+DIRECTED = ol.network(nx.compose(RING, nx.gnm_random_graph(N, 3 * N, 1, True)), directed=True)
+
+
+def banded(n, ahead, other=0.0, offset=1):
+    M = np.eye(n) - ahead * np.eye(n, k=-1) - other * np.eye(n, k=offset)
+    return ol.coupling((GAINS @ M)[ORDER][:, ORDER] if n == N else M)
+
+
+def tree(n):
+    links = [(i, i - 1 if i < 20 else i % 20) for i in range(1, n)]
+    return ol.network(nx.DiGraph(links), directed=True)
+
+
+def both(system):
+    return system.with_noise(B).with_output(C)
+
+
+KINDS = {
+    "noise": (NET, {}, lambda x: x.with_noise(B).with_output("edges")),
+    "both": (NET, {"output": "objective"}, both),
+    "preconditioner": (SCALED, {"noise": "gradient"}, None),
+    "its objective": (SCALED, {"output": "objective"}, None),
+    "ring": (ol.network(RING, directed=True), {}, None),
+    "directed": (DIRECTED, {"output": "velocity"}, None),
+    "delay": (DIRECTED, {}, lambda x: x.with_delay(1)),
+    "chain": (banded(N, 1), {}, None),
+    "shared noise": (banded(N, 0.5), {}, lambda x: x.with_noise(B)),
+    "two ahead": (banded(190, 0.6, 0.3, -2), {}, None),
+    "both ways": (banded(N, 0.8, 0.2, 1), {}, lambda x: x.with_output(nodes=[1, 40])),
+    "tree": (tree(N), {}, None),
+    "parts of a tree": (tree(N), {}, lambda x: x.with_noise(nodes=[0, 7]).with_output(nodes=[19])),
+    "gaps": (tree(190), {}, lambda x: x.with_output("edges")),
+}
+
+
+def iterated(system):
+    """Sum the squares of the impulse response, in which nothing cancels."""
+    plain, total = system.realize(), 0.0
+    A, x, out = sparse.csr_array(plain.A), plain.B, sparse.csr_array(plain.C)
+    if A.nnz > 20 * A.shape[0]:  # its modes are well-conditioned, so doubling is safe
+        A, P = plain.A, x @ x.T
+        for _ in range(22):
+            A, P = A @ A, P + A @ P @ A.T
+        return np.trace(plain.C @ P @ plain.C.T) + (plain.D**2).sum()
+    while (x**2).sum() > 1e-14 * total:
+        total, x = total + ((out @ x) ** 2).sum(), A @ x
+    return total
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", draws(1))
+def test_a_map_has_the_variances(kind, seed):
+    (problem, options, transform), rng = KINDS[kind], np.random.default_rng(seed)
+    alpha = np.sort(rng.uniform(0.4, 0.9, 2)) / problem.L / (1 + (kind == "delay"))
+    beta = rng.uniform(-0.3, 0.3) - 0.35 * (kind == "ring")
+    found = ol.parameter_map(
+        ol.heavy_ball, problem, alpha=alpha, beta=[beta], transform=transform, **options
+    )
+    factory = Factory(ol.heavy_ball, problem, options, transform)
+    _, member = (factory(alpha=step, beta=beta) for step in alpha)
+    if member.is_stable:
+        assert factory.shared.tables(member).sums(member.form.loop) is not None
+        assert found.values[0, 1] == pytest.approx(iterated(member), rel=1e-6)
+    else:
+        assert found.values[0, 1] == np.inf
+
+
+@pytest.mark.parametrize("beta", [-0.42, 0.59, 0.97])
+def test_the_narrow_peaks_of_a_tree_that_amplifies(beta):
+    problem, alpha = tree(N), 1.92 * (1 + beta)
+    found = ol.parameter_map(ol.heavy_ball, problem, alpha=[alpha], beta=[beta])
+    M, now, before, total = problem.sparse_matrix(), np.eye(N) - np.eye(N)[0], 0, 0
+    for _ in range(5000):
+        total += ((now - now.mean(axis=0)) ** 2).sum()
+        now, before = now + beta * (now - before) - alpha * (M @ now), now
+    assert found.values.item() == pytest.approx(total, rel=1e-7)
+
+
+def test_a_sum_that_cancels_is_left_to_the_analysis():
+    beta = 1 - 1e-7
+    found = ol.parameter_map(ol.heavy_ball, NET, alpha=[0.1], beta=[beta], transform=both)
+    member = both(ol.heavy_ball(NET, alpha=0.1, beta=beta))
+    assert found.values.item() == pytest.approx(ol.variance(member), rel=1e-9)
+
+
+def test_members_with_signals_of_their_own():
+    def louder(problem, alpha, beta):
+        return ol.heavy_ball(problem, alpha=alpha, beta=0).with_noise(B * beta).with_output(C)
+
+    found = ol.parameter_map(louder, NET, alpha=[0.1, 0.2], beta=[1, 2, 3])
+    np.testing.assert_allclose(found.values, np.outer([1, 4, 9], found.values[0]), 1e-12)
+
+
+@pytest.mark.parametrize("problem", [DIRECTED, banded(N, 0.6), banded(N, 0.6, 0.1, 1)], ids=repr)
+def test_the_quietest_agents(problem):
+    def agents(problem, damping):
+        sensor = ct.ss([[0, 1], [0, -damping]], [[0], [1]], np.eye(2), 0)
+        return ol.multi_agent(sensor, problem, [[1, 1 / damping]])
+
+    def cost(x):
+        plain = agents(problem, x.item()).realize()
+        P = solve_continuous_lyapunov(plain.A, -plain.B @ plain.B.T)
+        return np.trace(plain.C @ P @ plain.C.T)
+
+    with pytest.warns(ol.OnBound):
+        best = ol.tune(agents, problem, bounds={"damping": (0.5, 2)})
+    assert ol.variance(best) == pytest.approx(min(map(cost, np.linspace(0.5, 2, 4))), rel=1e-9)
+
+
+def test_the_quietest_heavy_ball():
+    best = ol.tune(ol.heavy_ball, DIRECTED)
+
+    def cost(x):
+        return ol.variance(ol.heavy_ball(DIRECTED, alpha=x[0], beta=x[1]))
+
+    nearby = minimize(cost, [best.alpha, best.beta], method="Nelder-Mead", options={"maxfev": 60})
+    assert iterated(best) == pytest.approx(nearby.fun, rel=1e-9)
+
+
+def test_a_worker_makes_its_own_tables():
+    factory = Factory(ol.heavy_ball, SCALED)
+    values = [
+        one.shared.variance(one(alpha=0.1, beta=0))
+        for one in (factory, factory, pickle.loads(pickle.dumps(factory)))
+    ]
+    assert len(set(values)) == 1
+
+
+@pytest.mark.parametrize("delay", [0, 1, 4])
+@pytest.mark.parametrize("seed", draws(2))
+def test_the_rate_on_many_complex_eigenvalues(delay, seed):
+    alpha, beta = np.random.default_rng(seed).uniform([0.01, -0.5], [0.3, 0.9])
+    system = ol.heavy_ball(DIRECTED, alpha=alpha, beta=beta).with_delay(delay)
+    radius = abs(np.linalg.eigvals(system.A)).max()
+    assert (ol.rate(system), system.is_stable) == (pytest.approx(radius, rel=1e-9), radius < 1)
+
+
+def test_a_map_of_hundreds_of_decades_is_drawn():
+    grid = {"alpha": np.linspace(0.2, 1.9, 5), "beta": [0, 0.3, 0.6]}
+    found = ol.parameter_map(ol.heavy_ball, ol.coupling(np.eye(300) - np.eye(300, k=-1)), **grid)
+    assert np.isinf(found.values).any()
+    found.plot().figure.canvas.draw()
