@@ -2,8 +2,25 @@
 
 from itertools import combinations, product
 
+import control as ct
 import numpy as np
 import pytest
+
+import optlti as ol
+
+AVERAGE = ct.tf([0.2, 0], [1, -0.8], True)
+
+METHODS = [
+    lambda p, a, **k: ol.gradient_descent(p, alpha=a, **k),
+    lambda p, a, **k: ol.heavy_ball(p, alpha=a / 30, beta=0.995, **k),
+    lambda p, a, **k: ol.nesterov(p, alpha=a / 2, beta=0.6, **k),
+    lambda p, a, **k: ol.sgd(p, a / 2, 0.7, nesterov=True, **k),
+    lambda p, a, **k: ol.quasi_hyperbolic(p, lr=a, momentum=0.9, **k).with_delay(2),
+    lambda p, a, **k: ol.heavy_ball(p, alpha=a / 3, beta=0.3, **k).with_filter(AVERAGE),
+    lambda p, a, **k: ol.sgd(p, a / 2, 0.5, **k).with_output_filter(AVERAGE),
+    lambda p, a, **k: ol.from_loop(ct.tf([a, -a / 2], [1, -1.2, 0.2], True), p, **k),
+    lambda p, a, **k: ol.gradient_descent(p, alpha=a, **k).with_delay(1),
+]
 
 
 def standardized(name):
@@ -46,19 +63,19 @@ class Enumerated:
     def rate(self):
         return abs(np.linalg.eigvals(self.operator)).max() ** 0.5
 
-    def _seen(self, M):
+    def seen(self, M):
         return (self.views @ M @ self.views.mT).mean(axis=0)
 
     def covariance(self):
         drive = self.steps[:, :-1, -1]
         W, M = drive.T @ drive / len(drive), np.eye(len(self.steps[0]))
         M[:-1, :-1].flat = np.linalg.solve(np.eye(W.size) - self.operator, W.ravel())
-        return self._seen(M)
+        return self.seen(M)
 
     def transient(self, steps, state=None):
         state = np.r_[np.zeros(len(self.steps[0]) - 1) if state is None else state, 1]
         M, found = np.outer(state, state), []
         for _ in range(steps + 1):
-            found.append(self._seen(M))
+            found.append(self.seen(M))
             M = (self.steps @ M @ self.steps.mT).mean(axis=0)
         return np.array(found)

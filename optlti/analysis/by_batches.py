@@ -1,10 +1,7 @@
 """The routes for a system whose noise is that of a minibatch."""
 
 import math
-from collections import deque
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
@@ -14,7 +11,7 @@ from optlti.core.checks import Array
 from optlti.core.figures import Figures
 from optlti.spectra.matrices.eigen import dense
 from optlti.systems.blocks import Blocks
-from optlti.systems.minibatch import mean_squares
+from optlti.systems.course import Course
 from optlti.systems.system import System
 
 
@@ -27,7 +24,7 @@ class ByBatches(ByPairs):
     def __init__(self, system: System, view: View, engine: str) -> None:
         super().__init__(system, view, engine)
         assert system.wiring.moments is not None
-        self._moments, self._curve = system.wiring.moments, np.empty(0)
+        self._moments = system.wiring.moments
 
     @property
     def stable(self) -> bool:
@@ -41,34 +38,25 @@ class ByBatches(ByPairs):
         return dense(system.wiring.output.matrix().T @ W)
 
     @cached_property
+    def _modes(self) -> Blocks:
+        return self._system.form.blocks(self._moments.frame.modes)
+
+    @cached_property
     def _growth(self) -> float:
-        poles = self._system.form.blocks(self._moments.frame.modes).poles
-        return max(self._moments.growth, poles.growth.max())
+        return max(self._moments.growth, self._modes.poles.growth.max())
 
     @property
     def horizon(self) -> int:
         return 2 * self._system.algorithm.order + math.ceil(4 / (abs(self._growth) or 0.04))
 
-    def _settled(self, step: float) -> int:
-        """Return that step, or an earlier one from which the moments no longer change."""
-        if step > 1000 and self.stable:
-            step = min(step, 2 * self._system.algorithm.order + 30 / -self._growth)
-        return math.ceil(step)
-
-    def _follow(self, last: int, state: Array | None = None) -> Iterator[Array]:
-        algorithm = self._system.algorithm
-        matrices = repeat(algorithm.matrix.astype(float))
-        return self._moments.transient(matrices, algorithm.order, last, state)
+    @cached_property
+    def _course(self) -> Course:
+        S, C = self._system.algorithm.matrix.astype(float), self._view_of_modes
+        return Course(self._moments, S, self._modes, lambda: self._growth, C)
 
     def mean_squares(self, steps: Array, state: Array | None = None) -> Array:
         """Return E‖z‖² after so many updates, from the minimizer or from this `state`."""
-        last = self._settled(steps.max()) if state is None else int(steps.max())
-        curve = self._curve
-        if state is not None or len(curve) <= last:
-            curve = mean_squares(self._follow(last, state), self._view_of_modes, last)
-        if state is None:  # a plot asks several times
-            self._curve = curve
-        return curve[np.minimum(steps, last).astype(int)]
+        return self._course.mean_squares(steps, state)
 
     def sum_curves(self, quantity: Quantity) -> tuple[Array, Array | None, str]:
         if quantity.steps is None:
@@ -78,7 +66,7 @@ class ByBatches(ByPairs):
     def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         if quantity.steps is None:
             return super().matrix(quantity, diagonal)
-        C, (Y,) = self._view_of_modes, deque(self._follow(self._settled(quantity.steps.item())), 1)
+        C, Y = self._view_of_modes, self._course.matrix(int(quantity.steps))
         return Figures.of(np.vecdot(C @ Y, C) if diagonal else C @ ((Y + Y.T) / 2) @ C.T, "modal")
 
 

@@ -9,68 +9,125 @@ import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import scipy.linalg
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 
-Map = Callable[[Array], Array]
+#: Takes a symmetric matrix, and whether single precision will do for its image.
+Map = Callable[[Array, bool], Array]
 
 _TOLERANCE, _RESTARTS = 2e-14, 30
 
+#: The relative error of an image in single precision.
+ROUGH = 1e-6
 
-def _arnoldi(T: Map, start: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield k orthonormal rows that span a Krylov space, and a Hessenberg matrix of k + 1 rows."""
+#: A radius is proved to this, at best. Its error is about the square.
+_PROVED = 1e-8
+
+
+def _arnoldi(T: Callable[[Array], Array], start: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield k + 1 orthonormal rows that span a Krylov space, and a Hessenberg matrix as high."""
     most = min(max(20, 50_000_000 // start.size), 200, len(start) * (len(start) + 1) // 2)
-    rows, H = np.empty((most + 1, start.size)), np.zeros((most + 1, most))
+    rows, H = np.empty((most + 1, start.size), start.dtype), np.zeros((most + 1, most), start.dtype)
     rows[0] = start.ravel() / np.linalg.norm(start)
     for k in progress(range(1, most + 1), "passes over the samples"):
         image = T(rows[k - 1].reshape(start.shape))
         image = (image + image.T).ravel() / 2
         for _ in range(2):
-            along = rows[:k] @ image
+            along = (rows[:k] @ image.conj()).conj()
             image -= along @ rows[:k]
             H[:k, k - 1] += along
         H[k, k - 1] = size = np.linalg.norm(image)
         spent = size <= _TOLERANCE * abs(H[:k, k - 1]).max()
-        if 2 < k < 24 or k % 8 == 0 or k == most or spent:
-            yield rows[:k], H[: k + 1, :k]
+        np.divide(image, size or 1, out=rows[k])
+        if k < 24 or k % 8 == 0 or k == most or spent:
+            yield rows[: k + 1], H[: k + 1, :k]
         if spent:
             return
-        rows[k] = image / size
 
 
-def radius(T: Map, n: int) -> float:
-    """Return the spectral radius of a map on n×n matrices, to 0.1% of its distance from 1."""
-    start = np.eye(n)  # which has a share of at least 1/√n in every positive semidefinite matrix
+def radius(
+    T: Callable[[Array], Array], weights: Array, guess: Array | None = None
+) -> tuple[float, Array | None]:
+    """Return the spectral radius to 0.1% of its distance from 1, and a `guess` for a nearby map.
+
+    T is self-adjoint under the sum of weights ∘ X ∘ Y, which squares the error of an eigenvalue.
+    A definite X with aX ⪯ T(X) ⪯ bX proves that the radius is from a to b (Collatz and Wielandt).
+    If no such X is found, the iteration must start at I, which has a share of at least 1/√n in
+    every positive semidefinite matrix, and go on until no larger eigenvalue can hide there.
+    """
+    n = len(weights)
+    start, due = np.eye(n) if guess is None else guess, 0.05
     for _ in range(_RESTARTS):
-        for rows, H in _arnoldi(T, start):  # noqa: B007
+        for rows, H in _arnoldi(T, start):
             values, vectors = np.linalg.eig(H[:-1])
             value, vector = values.real.max(), vectors[:, values.real.argmax()]
-            enough = max(1e-3 * min(abs(value - 1), abs(value)) / math.sqrt(n), _TOLERANCE)
-            if H[-1, -1] * abs(vector[-1]) <= enough:
-                return max(float(value), 0.0)
-        start = (vector.real @ rows).reshape(n, n)
+            distance, left = min(abs(value - 1), abs(value)), H[-1, -1] * abs(vector[-1])
+            width = max(distance, _PROVED * min(abs(value), 1)) / 2
+            is_fine = left <= max(1e-3 * distance / math.sqrt(n), _TOLERANCE)
+            if left > due * width and not is_fine:
+                continue
+            vector = vector.real * math.copysign(1, vector[0].real)
+            X, R = vector @ rows[:-1], H[-1, -1] * vector[-1] * rows[-1]
+            if _within(R.reshape(n, n), width * X.reshape(n, n)):
+                other = weights.ravel() * X
+                if abs(other @ R) < width * (other @ X):
+                    return value + (other @ R) / (other @ X), X.reshape(n, n)
+            if guess is not None and (is_fine or due < 1e-4):
+                return radius(T, weights)
+            if is_fine and (len(H) > 3 or left <= _TOLERANCE * max(value, 1)):
+                return max(float(value), 0.0), None
+            due = min(due, left / (width or 1)) / 10
+        start = (vector.real @ rows[:-1]).reshape(n, n)
+        start *= math.copysign(1, start.trace())
     raise _stalled()
 
 
-def fixed_point(T: Map, W: Array) -> Array:
-    """Return the X with X = W + T(X), by GMRES."""
-    X, unit = np.zeros(W.shape), abs(W).max()
-    if not unit:
-        return X
-    residual = W / unit
+def _within(R: Array, X: Array) -> bool:
+    """Return whether −X ≺ R ≺ X."""
+    try:
+        return all(len(np.linalg.cholesky(X + sign * R)) for sign in (1, -1))
+    except np.linalg.LinAlgError:
+        return False
+
+
+def norm(X: Array) -> float:
+    """Return the Frobenius norm, even if its square does not fit in a float."""
+    return float(scipy.linalg.norm(X.ravel(), check_finite=False))
+
+
+def fixed_point(T: Map, W: Array, enough: float = 0.0) -> Array:
+    """Return the X with X = W + T(X) by GMRES, to rounding or to a residual of `enough`.
+
+    The later an image, the less it counts, so the last ones are taken in single precision.
+    """
+    if (unit := norm(W)) <= enough:
+        return W
+    X, residual, rough = np.zeros_like(W), W / unit, list[bool]()
+
+    def image(row: Array) -> Array:
+        rough.append(ROUGH * left * gain < goal)
+        return T(row, rough[-1])
+
+    gain = 1.0
     for _ in range(_RESTARTS):
-        size, so_far = np.linalg.norm(residual), np.linalg.norm(X)
-        for rows, H in _arnoldi(T, residual):  # noqa: B007
+        rough.clear()
+        left = size = norm(residual)
+        goal = max(_TOLERANCE * (size + (so_far := norm(X))), enough / unit)
+        for rows, H in _arnoldi(image, residual):  # noqa: B007
             shifted, target = np.eye(*H.shape) - H, size * np.eye(len(H))[0]
             y = np.linalg.lstsq(shifted, target)[0]
-            left = np.linalg.norm(target - shifted @ y)
-            if done := left <= _TOLERANCE * (size + so_far + np.linalg.norm(y)):
+            left, gain = norm(target - shifted @ y), max(norm(H[:, -1]) * norm(y) / size, 1e-3)
+            goal = max(_TOLERANCE * (size + so_far + norm(y)), enough / unit)
+            if left <= goal:
                 break
-        X += (y @ rows).reshape(W.shape)
-        if done:
+        X += (y @ rows[:-1]).reshape(W.shape)
+        if left <= goal and ROUGH * norm(H * (y * rough)) <= 3 * goal:
             return X * unit
-        residual = W / unit + T(X) - X
+        residual = W / unit + T(X, False) - X
+        if norm(residual) <= goal:
+            return X * unit
     raise _stalled()
 
 

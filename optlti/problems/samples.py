@@ -1,6 +1,6 @@
 """The samples of a least-squares problem, and how their gradients scatter about the mean."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,7 +10,6 @@ from scipy.sparse.linalg import cg
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics import tiles
 from optlti.numerics.poles import EPS
 from optlti.spectra.matrices.eigen import Entries, dense
 
@@ -23,8 +22,14 @@ _NARROW = 16
 #: From this many features on, routines that use symmetry pay for their extra calls.
 _WIDE = 100
 
+#: A product with the upper half of a symmetric matrix takes this many columns at a time.
+_PANEL = 64
+
 #: Up to this many features, a sparse Hessian is factored as a dense one.
 _FACTORED = 4000
+
+#: The Hessian in the coordinates of its modes is I only to about this.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,26 +102,60 @@ class Scatter:
             X = X @ W
         run = max(1, _RUN // len(W))
         self._Z, self._runs = X, [slice(k, k + run) for k in range(0, len(samples), run)]
-        self._gram = self._mean_outer(np.ones(len(samples)))
+        self._gram = gram = self._mean_outer(np.ones(len(samples)))
+        # It is I less the ridge's part, which only a preconditioner keeps from being diagonal.
+        is_diagonal = abs(np.triu(gram, 1)).max() <= _ROUNDING
+        self._scales = np.outer(gram.diagonal(), gram.diagonal()) if is_diagonal else None
 
     def at(self, u: Array) -> Array:
         """Return it at one point."""
-        Z, sandwiched = self._Z, sparse.issparse(self._Z)
-        errors = self._samples.residuals + Z @ (self._W @ u if sandwiched else u)
-        mean = Z.T @ errors / len(errors)
-        mean = self._W.T @ mean if sandwiched else mean
-        return self._mean_outer(errors**2) - np.outer(mean, mean)
+        errors = self._samples.residuals + self._along(u)
+        return self._mean_outer(errors**2) - np.outer(mean := self._mean(errors), mean)
+
+    def crossed(self, u: Array) -> Array:
+        """Return the part of it that is linear in u."""
+        if np.iscomplexobj(u):
+            return self.crossed(u.real) + 1j * self.crossed(u.imag)
+        residuals, moved = self._samples.residuals, self._along(u)
+        means = np.outer(self._mean(residuals), self._mean(moved))
+        return self._mean_outer(2 * residuals * moved) - means - means.T
+
+    def _along(self, u: Array) -> Array:
+        """Return z_iᵀu for each sample z_i = Wᵀx_i."""
+        return self._Z @ (self._W @ u if sparse.issparse(self._Z) else u)
+
+    def _mean(self, weights: Array) -> Array:
+        """Return the mean of weight·z_i."""
+        mean = self._Z.T @ weights / len(weights)
+        return self._W.T @ mean if sparse.issparse(self._Z) else mean
 
     @cached_property
     def at_minimizer(self) -> Array:
         """It at u = 0."""
         return self.at(np.zeros(len(self._W)))
 
-    def added(self, P: Array) -> Array:
-        """Return what a covariance P of u adds: the mean of (H_i − H)·P·(H_i − H)."""
+    @cached_property
+    def gain(self) -> float:
+        """About the most by which `added` magnifies a matrix."""
+        identity = np.eye(len(self._W))
+        return float(np.linalg.norm(self.added(identity, True), np.inf))
+
+    def added(self, P: Array, rough: bool = False) -> Array:
+        """Return what a covariance P of u adds: the mean of (H_i − H)·P·(H_i − H).
+
+        If `rough`, it may be found in single precision, which takes half the time.
+        """
+        if np.iscomplexobj(P):
+            return self.added(P.real.copy(), rough) + 1j * self.added(P.imag.copy(), rough)
         if len(P) <= _NARROW:
             return (self._fourth_moments @ P.ravel()).reshape(P.shape)
-        return self._mean_outer(self._forms(P)) - self._gram @ P @ self._gram
+        if rough and len(P) >= _WIDE and not sparse.issparse(self._Z):
+            unit = abs(P).max() or 1
+            total = self._mean_outer(self._forms((P / unit).astype(np.float32))) * np.float64(unit)
+        else:
+            total = self._mean_outer(self._forms(P))
+        total -= self._gram @ P @ self._gram if self._scales is None else self._scales * P
+        return total
 
     @cached_property
     def _fourth_moments(self) -> Array:
@@ -128,29 +167,44 @@ class Scatter:
             total += centred.T @ centred
         return total.reshape(n, n, n, n).swapaxes(1, 2).reshape(n * n, -1) / count
 
+    def _parts(self, like: Array) -> Iterator[Entries]:
+        """Yield the samples z_i = Wᵀx_i in runs, as precise as `like`; sparse ones are the x_i."""
+        return (self._Z[run].astype(like.dtype, copy=False) for run in self._runs)
+
     def _forms(self, P: Array) -> Array:
-        """Return z_iᵀPz_i for each sample z_i = Wᵀx_i."""
-        parts = (self._Z[run] for run in self._runs)
+        """Return z_iᵀPz_i for each sample."""
+        parts = self._parts(P)
         if sparse.issparse(self._Z):
             P = self._W @ P @ self._W.T
             return np.concatenate([(Z * (Z @ P)).sum(axis=1) for Z in parts])
         if len(P) < _WIDE:
             return np.concatenate([np.vecdot(Z, Z @ P) for Z in parts])
-        half = np.triu(P) + np.triu(P, 1)
-        return np.concatenate([np.vecdot(Z, tiles.times(Z, half)) for Z in parts])
+        upper = [
+            (
+                k,
+                k + _PANEL,
+                np.vstack([2 * P[:k, k : k + _PANEL], P[k : k + _PANEL, k : k + _PANEL]]),
+            )
+            for k in range(0, len(P), _PANEL)
+        ]
+        return np.concatenate(
+            [sum(np.vecdot(Z[:, a:b], Z[:, :b] @ panel) for a, b, panel in upper) for Z in parts]
+        )
 
     def _mean_outer(self, weights: Array) -> Array:
         """Return the mean of weight·z_i·z_iᵀ."""
         Z, weights = self._Z, weights / len(weights)
         if sparse.issparse(Z):
             return self._W.T @ ((Z.T @ (sparse.diags_array(weights) @ Z)).toarray() @ self._W)
-        total = np.zeros(self._W.shape)
-        for rows, w in ((Z[run], weights[run]) for run in self._runs):
+        total = np.zeros(self._W.shape, weights.dtype)
+        for rows, run in zip(self._parts(weights), self._runs, strict=True):
+            w = weights[run]
             if len(total) < _WIDE:
                 total += (rows.T * w) @ rows
                 continue
-            for sign in (1, -1):
-                chosen = rows[sign * w > 0]
-                chosen *= np.sqrt(sign * w[sign * w > 0])[:, None]
-                total += sign * (chosen.T @ chosen)
+            for sign, combine in ((1, np.add), (-1, np.subtract)):
+                if (own := sign * w > 0).any():
+                    chosen = rows[own]
+                    chosen *= np.sqrt(sign * w[own])[:, None]
+                    combine(total, chosen.T @ chosen, out=total)
         return total

@@ -79,7 +79,7 @@ class Sampling:
                 "Give a smaller size."
             )
         self._problem, self.samples, self.batch = problem, problem.samples, batch
-        self._share = batch.share(count)
+        self.share = batch.share(count)
 
     @cached_property
     def frame(self) -> Whitening:
@@ -87,6 +87,12 @@ class Sampling:
         if self._problem not in _WHITENED:
             _WHITENED[self._problem] = Whitening(self._problem)
         return _WHITENED[self._problem]
+
+    def most_steps(self, order: int) -> int:
+        """Return for how many steps the moments of a method can be followed one by one."""
+        n = self._problem.n
+        checks.fits("The moments of the state", 5 * (n * order + n) ** 2, "Use `simulate`.")
+        return int(MAX_WORK / (2 * n * n * (len(self.samples) + order**3) + 4e6))
 
     def transient(
         self, matrices: Iterable[Array], order: int, last: int, state: Array | None = None
@@ -97,12 +103,11 @@ class Sampling:
         at the start, less those at rest at the minimizer.
         """
         n = self._problem.n
-        checks.fits("The moments of the state", 5 * (n * order + n) ** 2, "Use `simulate`.")
-        if last > (most := int(MAX_WORK / (2 * n * n * (len(self.samples) + order**3) + 4e6))):
+        if last > (most := self.most_steps(order)):
             raise ValueError(
-                f"Under a minibatch the moments are followed step by step, and {last:,} steps are "
-                f"past the limit of {most:,} for this problem. Ask for fewer; `variance` gives the "
-                "steady state."
+                f"These moments under a minibatch have to be followed step by step, and {last:,} "
+                f"steps are past the limit of {most:,} for this problem. Ask for fewer; `variance` "
+                "gives the steady state."
             )
         scatter, lam = self.frame.scatter, self.frame.modes.values[:, None]
         mean = np.zeros((n, order)) if state is None else self.frame.inverse @ state.T
@@ -111,7 +116,7 @@ class Sampling:
             query, drive = S[order, :order], S[kept, order] * lam
             closed = S[kept, :order] + drive[..., None] * query  # to the next state and the output
             noise = scatter.at(mean @ query) if mean.any() else scatter.at_minimizer
-            noise = self._share * (noise + scatter.added(query @ (M @ query)))
+            noise = self.share * (noise + scatter.added(query @ (M @ query)))
             M = pairs.between(closed, M.reshape(n * order, -1)).reshape(n, order + 1, n, -1)
             M += np.multiply.outer(drive, drive) * noise[:, None, :, None]
             mean = np.vecdot(closed, mean[:, None])

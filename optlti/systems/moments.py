@@ -56,42 +56,47 @@ class Moments(Sampling):
         loop, lam = self._loop, self.frame.modes.values[:, None, None]
         query = self._method.algorithm.parts[2][None, :1].astype(float)
         powers = Powers(loop.schur.damped(np.full(len(loop), growth)), query, loop.B * lam)
-        return pairs.steady(powers)[:, 0, :, 0] * (self._share * math.exp(-2 * growth))
+        return pairs.steady(powers)[:, 0, :, 0] * (self.share * math.exp(-2 * growth))
 
     @cached_property
     def _steady_gramian(self) -> Array:
         return self._gramian(0.0)
 
-    def _radius(self, K: Array) -> float:
-        """Return the radius of Σ ↦ S(K ∘ Σ), balanced so that it is nearly self-adjoint."""
+    def _radius(self, K: Array, guess: Array | None = None) -> tuple[float, Array | None]:
+        """Return the radius of Σ ↦ S(K ∘ Σ), and perhaps its Σ, as the `guess` for a nearby K.
+
+        The map is balanced, so that it is nearly self-adjoint.
+        """
         if not np.isfinite(K).all():
-            return math.inf
+            return math.inf, guess
         if not (largest := K.diagonal().max()) > 0:
-            return 0.0
-        root = np.maximum(K.diagonal(), 1e-100 * largest) ** 0.25
+            return 0.0, guess
+        root = np.maximum(K.diagonal() / largest, 1e-100) ** 0.25 * largest**0.25
         scale, added = np.outer(root, root), self.frame.scatter.added
         inner = K / scale
-        return positive.radius(lambda X: scale * added(inner * X), len(K))
+        start = None if guess is None else guess * (scale / scale.max())
+        found, X = positive.radius(lambda X: scale * added(inner * X), inner / scale, start)
+        return found, None if X is None else X * (scale.max() / scale)
 
     @cached_property
-    def _steady_radius(self) -> float:
+    def _steady_radius(self) -> tuple[float, Array | None]:
         return self._radius(self._steady_gramian)
 
     @cached_property
     def stable(self) -> bool:
         """Whether the second moments stay bounded."""
-        return self._form.stable and (not self._share or self._steady_radius < 1)
+        return self._form.stable and (not self.share or self._steady_radius[0] < 1)
 
     def headroom(self, growth: float) -> float:
         """Return a smooth number that is positive where the log of the rate is below `growth`.
 
         It takes one radius, where the rate itself takes a search.
         """
-        if not self._share:
+        if not self.share:
             return 1.0
         if (excess := growth - float(self._loop.schur.poles.growth.max())) <= 0:
             return math.asinh(excess / max(abs(growth), -excess, 1e-300) - 1)
-        radius = self._radius(self._gramian(growth)) if growth else self._steady_radius
+        radius, _ = self._radius(self._gramian(growth)) if growth else self._steady_radius
         return math.asinh(1 / max(radius, 1e-300) - 1)
 
     def refusal(self) -> ValueError:
@@ -109,16 +114,20 @@ class Moments(Sampling):
         It is the one at which the map has the radius 1, once its responses are damped by it. That
         is searched for by the logarithm of its excess over the slowest pole.
         """
-        if not self._share:
+        if not self.share:
             return -math.inf
         base = max(float(self._loop.schur.poles.growth.max()), _FASTEST)
-        size = max(abs(base), 1e-30)
+        size, guess = max(abs(base), 1e-30), None
 
         @cache
         def surplus(t: float) -> float:
+            nonlocal guess
             with np.errstate(over="ignore", invalid="ignore"):
-                found = self._radius(self._gramian(base + size * math.exp(t)))
-            return math.log(min(max(found, 1e-300), 1e300))
+                if growth := base + size * math.exp(t):
+                    found, guess = self._radius(self._gramian(growth), guess)
+                else:
+                    found, guess = self._steady_radius
+            return math.log(min(max(found, 1e-300), 1e300)) * (abs(found - 1) > 2e-15)
 
         lowest, highest = math.log(1e-14), math.log(300 / size)
         here, reach = min(0.0, highest), 1.0
@@ -143,8 +152,8 @@ class Moments(Sampling):
             raise self.refusal()
         scatter, frame = self.frame.scatter, self.frame
         noise = positive.fixed_point(
-            lambda X: scatter.added(self._steady_gramian * X),
-            scatter.at_minimizer * self._share,
+            lambda X, rough: scatter.added(self._steady_gramian * X, rough),
+            scatter.at_minimizer * self.share,
         )
         values, vectors = np.linalg.eigh(noise)
         return symmetric_root(frame.inverse.T @ (vectors * np.sqrt(values.clip(0))))

@@ -6,26 +6,12 @@ import pickle
 import control as ct
 import numpy as np
 import pytest
-from batches import Enumerated, regression, standardized
+from batches import AVERAGE, METHODS, Enumerated, regression, standardized
 from oracles import draws
 from scipy import sparse
 
 import optlti as ol
 from optlti.problems import samples
-
-AVERAGE = ct.tf([0.2, 0], [1, -0.8], True)
-
-METHODS = [
-    lambda p, a, **k: ol.gradient_descent(p, alpha=a, **k),
-    lambda p, a, **k: ol.heavy_ball(p, alpha=a / 30, beta=0.995, **k),
-    lambda p, a, **k: ol.nesterov(p, alpha=a / 2, beta=0.6, **k),
-    lambda p, a, **k: ol.sgd(p, a / 2, 0.7, nesterov=True, **k),
-    lambda p, a, **k: ol.quasi_hyperbolic(p, lr=a, momentum=0.9, **k).with_delay(2),
-    lambda p, a, **k: ol.heavy_ball(p, alpha=a / 3, beta=0.3, **k).with_filter(AVERAGE),
-    lambda p, a, **k: ol.sgd(p, a / 2, 0.5, **k).with_output_filter(AVERAGE),
-    lambda p, a, **k: ol.from_loop(ct.tf([a, -a / 2], [1, -1.2, 0.2], True), p, **k),
-    lambda p, a, **k: ol.gradient_descent(p, alpha=a, **k).with_delay(1),
-]
 
 
 @pytest.mark.parametrize(
@@ -214,7 +200,9 @@ def test_refusals(problem):
         "only noise": lambda: batched.with_noise(nodes=[0]),
         "only noise,": lambda: method.with_noise(covariance=2).with_minibatch(2),
         "with_noise_filter": lambda: batched.with_noise_filter(AVERAGE),
-        "step by step": lambda: ol.covariance(ol.sgd(problem, 1e-9).with_minibatch(1), step=1e9),
+        "step by step": lambda: (
+            ol.scheduled(problem, 0.01).with_minibatch(1).variance_response(10**7)
+        ),
     }
     for words, call in cases.items():
         with pytest.raises(ValueError, match=words):

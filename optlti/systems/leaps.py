@@ -1,0 +1,170 @@
+"""The moments of a method under a minibatch at any step, without those in between.
+
+The second moments M of the state obey M⁺ = L·M + constant. L acts on each pair of modes alone, but
+for the batch's error, which takes a pass over the samples. `numerics.expansion` gives LᵏW from a
+few dozen solves with I − ζL, and each of those is a fixed point like that of the steady state.
+
+From the minimizer, the increments of M are such a sequence. What a start adds is another, which
+carries the mean along unless the data fit exactly.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from optlti.core.checks import Array
+from optlti.core.progress import progress
+from optlti.numerics import expansion, positive
+from optlti.numerics.expansion import Expansion, Term
+from optlti.numerics.stein import Stein, exponential
+from optlti.numerics.triangular import Triangular
+from optlti.systems.minibatch import Sampling
+
+#: The share of W that may be left out. What a start adds may fall far below its first size.
+_TOLERANCE, _FROM_A_START = 1e-12, 1e-15
+
+#: The moments are damped by the exponential of this over the horizon, past which nothing matters.
+_DAMPING = 3.0
+
+#: No float outlasts a growth or a decay by the exponential of this.
+_RANGE = 750.0
+
+
+class Leaps:
+    """E[zzᵀ] in the frame of a `Sampling` up to step `last`, or what a `state` adds to it.
+
+    The `matrix` is that of an `Algorithm`, `modes` are its closed loops, and `growth` is the
+    logarithm of the root-mean-square rate. The curve is the sum of `weights` ∘ E[zzᵀ].
+    """
+
+    def __init__(
+        self, sampling: Sampling, matrix: Array, modes: Triangular, growth: float, weights: Array,
+        last: int, state: Array | None = None,
+    ) -> None:  # fmt: skip
+        self._scatter, self._share, self._weights = sampling.frame.scatter, sampling.share, weights
+        self._stein, lam, order = Stein(modes), sampling.frame.modes.values, len(matrix) - 2
+        form, query, drive = (
+            self._stein.form,
+            matrix[order, :order],
+            np.outer(lam, matrix[:, order]),
+        )
+        output = matrix[-1, :order] + drive[:, -1:] * query
+        self._query, self._output = query @ form.basis, (output[:, None] @ form.basis)[:, 0]
+        self._drive = (form.inverse @ drive[:, :order, None])[..., 0]
+        self._through = np.outer(drive[:, -1], drive[:, -1]) if drive[:, -1].any() else 0.0
+        self._logs = form.poles.logs + 1j * math.pi * (form.poles.values.real < 0)
+        self._has_mean = state is not None and not sampling.samples.is_fitted
+        self._start: Array | None = None
+        if state is None:
+            self._scale, self._tolerance, slowest = 1 / lam, _TOLERANCE, max(2 * growth, 0)
+            self._first = self._share * self._scatter.at_minimizer
+        else:
+            away, seen = sampling.frame.inverse @ state.T, weights.diagonal()
+            self._start = (form.inverse @ away[..., None])[..., 0]
+            # What is left out must be small both in the batch's error and in the output.
+            own = (away / abs(away).max()) ** 2
+            self._scale = np.sqrt(1 + seen * own.sum() / ((seen @ own).sum() or 1))
+            self._tolerance, self._first = _FROM_A_START, np.zeros(weights.shape)
+            slowest = max(2 * growth, self._logs.real.max() if self._has_mean else -math.inf)
+        damping = slowest + max(_DAMPING / last, abs(slowest) * _DAMPING / _RANGE)
+        self.last, self._margin = last, damping - 2 * growth
+        self.curve = Expansion(
+            damping, state is None, float(np.sum(weights * self._through * self._first))
+        )
+
+    @cached_property
+    def _poles(self) -> Array:
+        """Those of the damped pairs of modes, and real ones up to the slowest that L has."""
+        single = expansion.distinct(self._logs - self.curve.growth / 2)
+        few = single[:: 1 + len(single) // 100]
+        pairs = np.r_[(few[:, None] + np.r_[few, few.conj()]).ravel(), 2 * single, 2 * single.real]
+        moved = -np.geomspace(self._margin, -pairs.real.max(), 100)
+        mean = self._logs.ravel() - self.curve.growth if self._has_mean else []
+        return expansion.distinct(np.r_[pairs, moved, mean])
+
+    def forecast(self, most: float) -> int:
+        """Return about how many shifts it takes, or a number past `most`."""
+        count = 0
+        for shift, left in expansion.shifts(self._poles):
+            count += len(expansion.members(shift))
+            if left < self._tolerance or count > most:
+                break
+        return count
+
+    def run(self, most: float, matrix: bool = False) -> Array:
+        """Expand the `curve` in up to `most` shifts; return the last E[zzᵀ] if `matrix` is set."""
+        terms, total = self._terms(most), self._through * self._first
+        while run := list(islice(terms, max(1, 2**23 // total.size) if matrix else 1)):
+            if matrix:
+                shares = self.curve.shares(self.last, len(run))
+                total += sum((share * Y).real for share, Y in zip(shares, run, strict=True))
+        return total
+
+    def _terms(self, most: float) -> Iterator[Array]:
+        """Yield for each shift the moments of the output, once the `curve` has their sum."""
+        stein, drive, curve = self._stein, self._drive, self.curve
+        start = self._start
+        W = list(stein.outer(drive, self._first) if start is None else stein.outer(start))
+        mean = start if self._has_mean else None
+        if not (size := stein.largest(self._scale, W)):
+            return
+        left = 1.0
+        for shift, _ in progress(expansion.shifts(self._poles), "moments"):
+            for one in expansion.members(shift):
+                log, inside = one.conjugate() - curve.growth, -math.expm1(2 * one.real)
+                value = exponential(one.conjugate())[0]
+                solved = None if mean is None else self._solved_mean(log, mean)
+                if one == shift:
+                    noise = self._noise(log, W, solved, left)
+                else:  # by partial fractions, from that of its conjugate
+                    both = (value * noise.conj()).imag / value.imag
+                    noise = (inside * both - noise.conj()) / value.conjugate()
+                kicks = stein.outer(drive, exponential(log)[0] * noise)
+                Y = list(stein.solved(log, map(np.add, W, kicks)))
+                output = stein.seen(self._output, Y) + self._through * noise
+                bulk = float(self._weights.diagonal() @ stein.sizes(self._output, Y))
+                curve.add(Term(one, complex(np.vdot(self._weights, output)), bulk, left))
+                yield output
+                for k, strip in enumerate(W):
+                    W[k] = (inside * Y.pop(0) - strip) * (1 / value)
+                mean = None if mean is None or solved is None else (inside * solved - mean) / value
+            if not np.iscomplexobj(stein.form.T):
+                W = [strip.real for strip in W]
+            left = stein.largest(self._scale, W) / size
+            if mean is not None:
+                left = max(left, abs(mean.T * self._scale).max() / math.sqrt(size))
+            curve.left = max(left, self._tolerance)
+            if not self._tolerance < left < math.inf or len(curve) > most:
+                return
+
+    def _solved_mean(self, log: complex, mean: Array) -> Array:
+        """Return (I − ζA)⁻¹ times the mean."""
+        shifted = -np.exp(log) * self._stein.form.T
+        np.einsum("...ii->...i", shifted)[:] = -np.expm1(log + self._logs)
+        return np.linalg.solve(shifted, mean[..., None])[..., 0]
+
+    def _noise(self, log: complex, W: list[Array], mean: Array | None, left: float) -> Array:
+        """Return the covariance of the batch's error under the moments (I − ζL)⁻¹W.
+
+        It takes fewer digits the less is `left` of the first W.
+        """
+        stein, scatter = self._stein, self._scatter
+
+        def real(X: Array) -> Array:
+            return X if log.imag % math.pi else np.ascontiguousarray(X.real)
+
+        K = real(stein.seen(self._query, stein.solved(log, stein.outer(self._drive))))
+        K *= exponential(log)[0] * self._share
+        P = real(stein.seen(self._query, stein.solved(log, W))) * self._share
+        first = positive.norm(self._first)
+        matters = min(left, scatter.gain * positive.norm(P) / first) if first else left
+        direct = scatter.added(P, positive.ROUGH * matters < self._tolerance)
+        if mean is not None:
+            direct += scatter.crossed(real((self._query * mean).sum(axis=1)) * self._share)
+        size = max(positive.norm(direct) / min(left, 1), first)
+        return positive.fixed_point(
+            lambda X, rough: scatter.added(K * X, rough), direct, self._tolerance * size
+        )

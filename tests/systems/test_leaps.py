@@ -1,0 +1,128 @@
+"""The moments of a minibatch at far steps, against every step and against powers of E[A ⊗ A]."""
+
+import numpy as np
+import pytest
+from batches import METHODS, Enumerated, regression
+from flint import fmpz_mat
+from oracles import draws
+
+import optlti as ol
+from optlti.problems import samples
+from optlti.systems import course, minibatch
+
+HEAVY = [
+    lambda p, a, **k: ol.sgd(p, a / 10, 0.9, **k),
+    lambda p, a, **k: ol.sgd(p, a / 100, 0.99, **k),
+    lambda p, a, **k: ol.nesterov(p, alpha=a / 10, beta=0.95, **k),
+]
+
+
+@pytest.fixture
+def leaping(monkeypatch):
+    """Take leaps wherever they can be taken, and refuse more than a few single steps."""
+    monkeypatch.setattr(course, "_STEPS", 0.01)
+    monkeypatch.setattr(minibatch.Sampling, "most_steps", lambda *_: 40)
+
+
+def at_far_steps(exact, steps):
+    """Return the output's moments from the powers of the operator, with 200 binary places."""
+
+    def times(first, second):
+        return np.array((fmpz_mat(first.tolist()) * fmpz_mat(second.tolist())).tolist()) >> 200
+
+    A = np.vectorize(lambda x: int(x * 2.0**100), [object])(exact.steps)
+    operator = sum(np.kron(one, one) for one in A) // len(A)
+    M = np.zeros((len(operator), len(steps)), object)
+    M[-1] = 1 << 200
+    for level in range(max(steps).bit_length()):
+        if (due := np.array(steps) >> level & 1 == 1).any():
+            M[:, due] = times(operator, M[:, due])
+        operator = times(operator, operator)
+    return np.array([exact.seen(one.reshape(A[0].shape)) for one in M.T.astype(float) / 2.0**200])
+
+
+@pytest.mark.parametrize("seed", draws(24))
+def test_against_powers_of_every_batch(seed, leaping):
+    random, (X, y) = np.random.default_rng(seed), regression(seed, 5, 2)
+    X = X * [1, 10 ** random.uniform(0, 1.5)]
+    ridge, size, P = random.choice([0, 0.3]), random.integers(1, 3), None
+    if seed % 5 == 0:
+        P = np.array([[1, 0.2], [0.2, 0.1]])
+    problem = ol.least_squares(X, y, ridge, preconditioner=P)
+    output = random.choice(["iterate", "velocity", "query"])
+    step = 10 ** random.uniform(-1.5, 0.3) / problem.L
+    method = (METHODS + HEAVY)[seed % 12](problem, step, output=output)
+    system, exact = method.with_minibatch(size), Enumerated(method.plant, X, y, ridge, size, P=P)
+    last = int(np.clip(random.choice([3, 50]) / abs(np.log(exact.rate())), 60, 1e5))
+    steps = [0, 1, 2, 3, *np.geomspace(5, last, 20).astype(int).tolist()]
+    Y = at_far_steps(exact, steps)
+    J = np.trace(Y, axis1=1, axis2=2)
+    np.testing.assert_allclose(ol.variance_response(system, steps).outputs, J, rtol=1e-9)
+    np.testing.assert_allclose(ol.covariance(system, step=steps[-2]), Y[-2], 0, 1e-9 * J[-2])
+
+
+@pytest.mark.parametrize("seed", draws(24))
+def test_a_run_from_a_start_against_every_batch(seed, monkeypatch):
+    monkeypatch.setattr(course, "_STEPS", 0.01)
+    random, (X, y) = np.random.default_rng(seed), regression(seed)
+    y = X @ [1, -2, 0.5] if seed % 3 == 0 else y
+    problem, start = ol.least_squares(X, y), 30 * random.standard_normal(3)
+    beta, share = [0, 0.5, 0.9, 0.99][seed % 4], 10 ** random.uniform(-1.5, 0.3)
+    method = ol.nesterov(problem, alpha=share * (1 - beta) / problem.L, beta=beta)
+    exact = Enumerated(method.plant, X, y, 0, 2, True)
+    state = np.tile(start - exact.minimizer, method.plant.nstates)
+    expected = np.trace(exact.transient(300, state), axis1=1, axis2=2)
+    run = ol.simulate(method.with_minibatch(2, True), 300, start=start, trials=1)
+    np.testing.assert_allclose(run.prediction, expected, 1e-9, 1e-22 * expected[0])
+
+
+@pytest.mark.parametrize(
+    ("lr", "momentum", "options"),
+    [(0.5, 0, {}), (0.1, 0.9, {"ridge": 0.1, "preconditioner": "jacobi"}), (2, 0.3, {})],
+)
+def test_many_features_against_single_steps(lr, momentum, options, monkeypatch):
+    """These take several strips of pairs, and some passes in single precision."""
+    monkeypatch.setattr(samples, "_WIDE", 20)
+    monkeypatch.setattr(samples, "_PANEL", 16)
+    monkeypatch.setattr("optlti.numerics.stein._STRIP", 300)
+    X, y = regression(0, 120, 40)
+    problem = ol.least_squares(X * np.geomspace(1e-2, 1e2, 40), y, **options)
+    system = ol.sgd(problem, lr / problem.L / 4, momentum).with_minibatch(2)
+    monkeypatch.setattr(course, "_FEW", 10**6)
+    curve, Y = ol.variance_response(system, 600).outputs, ol.covariance(system, step=600)
+    monkeypatch.setattr(course, "_FEW", 50)
+    monkeypatch.setattr(minibatch.Sampling, "most_steps", lambda *_: 10)
+    np.testing.assert_allclose(ol.variance_response(system, 600).outputs, curve, rtol=1e-9)
+    sizes = np.sqrt(Y.diagonal())
+    found = ol.covariance(system, step=600)
+    np.testing.assert_allclose(found / sizes / sizes[:, None], Y / sizes / sizes[:, None], 0, 1e-9)
+
+
+@pytest.mark.parametrize("share", [1e-30, 1e-9, 1 - 1e-6, 1 + 1e-6])
+def test_one_feature_has_a_closed_form_at_any_step(share):
+    x, y = np.array([1.0, 2, -1, 3]), np.array([1.0, 0, 2, 1])
+    h, fourth = np.mean(x**2), np.mean(x**4)
+    noise, alpha = np.mean((x * (x * (x @ y) / (x @ x) - y)) ** 2), share * 2 * h / fourth
+    system, gap = (
+        ol.sgd(ol.least_squares(x, y), alpha).with_minibatch(1),
+        2 * alpha * h * (1 - share),
+    )
+    found = ol.variance_response(system)
+    expected = -(alpha**2) * noise / gap * np.expm1(found.time * np.log1p(-gap))
+    np.testing.assert_allclose(found.outputs, expected, rtol=5e-9)
+
+
+def test_a_diverging_curve_overflows_to_infinity():
+    system = ol.sgd(ol.least_squares(*regression(0, 30)), 0.3, 0.9).with_minibatch(1)
+    early, late, never = ol.variance_response(system, [500, 501, 1e9]).outputs
+    assert late / early == pytest.approx(ol.rate(system) ** 2) and never == np.inf
+
+
+def test_an_unstable_mode_that_no_noise_reaches_stays_at_rest():
+    """Any error of an expansion would grow in it, so the curve is found by single steps."""
+    X, y = np.array([[1.0, 0], [1, 0], [0, 3], [0, 0]]), np.array([1.0, -1, 0, 0])
+    method = ol.sgd(ol.least_squares(X, y), 0.25)
+    expected = np.trace(Enumerated(method.plant, X, y, 0, 1).transient(400), axis1=1, axis2=2)
+    system = method.with_minibatch(1)
+    assert not system.is_stable and expected[-1] < 1
+    np.testing.assert_allclose(ol.variance_response(system, 400).outputs, expected, rtol=1e-9)
