@@ -5,22 +5,24 @@ program pushes m and L inward along those ranges, and its multipliers rule out t
 """
 
 import math
+from collections.abc import Iterator
 from functools import partial
-
-import numpy as np
 
 from optlti.analysis.rate import slowest
 from optlti.core.checks import Array
 from optlti.design.networks import levels
 from optlti.design.networks.levels import Range
 from optlti.design.networks.newton import Solution
-from optlti.design.networks.semidefinite import Cut, Limit, squeeze
+from optlti.design.networks.semidefinite import Cut, Limit, Squeeze
 from optlti.design.networks.variables import Variables
 
-_ROUNDS = 12
+_ROUNDS = 16
 
 #: The relative gap in the logarithm of the rate that is sought.
 _GAP = 1e-7
+
+#: Within this gap, a program is solved to its end.
+_STALE = 1e-6
 
 
 class Fastest:
@@ -29,9 +31,12 @@ class Fastest:
     def __init__(self, variables: Variables) -> None:
         self._variables, self._setting = variables, variables.setting
         self._loop, self._start = variables.setting.system.form.loop, variables.even()
+        stable = self._setting.stable
+        if variables.total is None and variables.gains.any() and stable:
+            self._start *= max(stable[-1][1] - variables.gains.max(), stable[-1][1] / 10) / 2.6
         spectrum = variables.spectrum(self._start)
         assert spectrum is not None
-        self._ends = spectrum.m, spectrum.L
+        self._ends, self._programs = (spectrum.m, spectrum.L), Squeeze(variables, self._start)
 
     def _growth(self, w: Array) -> float:
         if self._variables.spectrum(w) is None:
@@ -47,12 +52,18 @@ class Fastest:
             if (limits := self._limits(w, growth, bound)) is None:
                 bound = max(bound, levels.least(self._loop, lambda _: 1.0, growth)[0])
                 break
-            found, cuts = self._squeeze(limits)
-            earlier, value = (growth, bound), self._growth(found)
-            if value < growth:
-                w, growth = found, value
-            bound = max(bound, self._bound(cuts, growth))
-            has_stalled = np.allclose(earlier, (growth, bound), 1e-9, 0)
+            earlier, width, is_finished = growth - bound, math.inf, False
+            for found, cuts in self._squeeze(limits):
+                if (value := self._growth(found)) < growth:
+                    w, growth = found, value
+                bound = max(bound, least := self._bound(cuts, growth))
+                # If a better solution of the program is no better for the rate, its limits are off.
+                if value - least > max(width / 2, _STALE * abs(growth)):
+                    break
+                width = value - least
+            else:
+                is_finished = True
+            has_stalled = is_finished and growth - bound > 0.9 * earlier
             if has_stalled or growth - bound <= _GAP * abs(growth):
                 break
         return Solution(w, growth, min(bound, growth), True)
@@ -60,7 +71,7 @@ class Fastest:
     def _by_scaling(self) -> Solution:
         """Where any multiple of Λ will do, minimize κ, and slide the spectrum to its best place."""
         m, L = self._ends
-        w, cuts = self._squeeze([Limit(1, 0.0, m), Limit(-1, 1.3 * L, 0.0)])
+        *_, (w, cuts) = self._squeeze([Limit(1, 0.0, m), Limit(-1, 1.3 * L, 0.0)])
         spectrum = self._variables.spectrum(w)
         assert spectrum is not None
 
@@ -74,14 +85,14 @@ class Fastest:
         growth = self._growth(w)
         return Solution(w, growth, min(self._bound(cuts, max(level, growth)), growth), True)
 
-    def _squeeze(self, limits: list[Limit]) -> tuple[Array, list[Cut]]:
+    def _squeeze(self, limits: list[Limit]) -> Iterator[tuple[Array, list[Cut]]]:
         ends = dict(zip((1, -1), self._ends, strict=True))
         rooms = (
             (x.sign * (ends[x.sign] - x.start) - ends[x.sign] / 3) / x.speed
             for x in limits
             if x.speed
         )
-        return squeeze(self._variables, limits, self._start, min(rooms))
+        return self._programs(limits, min(rooms))
 
     def _limits(self, w: Array, growth: float, bound: float) -> list[Limit] | None:
         """Return limits that lead from the range of this growth to that of a lower one, if any."""

@@ -6,16 +6,17 @@ with rank one, so the Newton system is (EᵀXE) ∘ (EᵀS⁻¹E), and costs no 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.design.networks.steps import solver, step_length
+from optlti.design.networks.steps import reach, solver
 from optlti.design.networks.variables import Variables
 from optlti.spectra.matrices.eigen import Entries, dense
 
@@ -26,6 +27,12 @@ _LANCZOS = 300
 
 #: The gap in t that is sought.
 _GAP = 1e-8
+
+#: The gap at which weights are first worth a look, and the least from which a program may resume.
+_FIRST, _KEPT = 3e-2, 1e-5
+
+#: A program resumes at a point if its new limits widen the gap there by no more than this multiple.
+_RETREAT = 1.0
 
 
 class Limit(NamedTuple):
@@ -46,78 +53,113 @@ class Cut(NamedTuple):
 
 
 class _Cone:
-    """The slack S of one limit, and its multiplier X."""
+    """The slack S of one limit, and its multiplier X. The limit's t multiplies speed·`identity`."""
 
     def __init__(self, limit: Limit, variables: Variables, degree: float) -> None:
-        n, (self.sign, self._start, self._speed) = variables.setting.size, limit
+        self.sign, self._start, self.speed = limit
         # A floor does not hold for a network's average, which gets a constant slack.
-        self._average = (self.sign > 0 and variables.setting.leaderless) / n
-        self.identity = np.eye(n) - self._average
-        self.T, self._lift = self._speed * self.identity, self._average * degree
+        self._average = (self.sign > 0 and variables.setting.leaderless) / variables.setting.size
+        self._lift = self._average * degree
 
-    def change(self, laplacian: Array, t: float) -> Array:
-        return self.sign * laplacian - t * self.T
+    def centred(self, M: Array) -> Array:
+        """Return `identity` times M."""
+        return M - self._average * M.sum(axis=0) if self._average else M
 
-    def T_times(self, M: Array) -> Array:
-        return self._speed * (M - self._average * M.sum(axis=0))
+    def trace(self, M: Array) -> float:
+        """Return that of `identity` times M."""
+        return float(M.trace() - (self._average and self._average * M.sum()))
 
-    def relative(self, laplacian: Entries, t: float) -> Array:
-        """Return the `change` times S⁻¹, which a sparse Laplacian makes cheap."""
-        return self.sign * (laplacian @ self.inverse) - t * self.T_times(self.inverse)
+    def times(self, laplacian: Entries, t: float, M: Array) -> Array:
+        """Return the change in S that a step makes, times M; a sparse Laplacian makes it cheap."""
+        found = (self.sign * laplacian) @ M
+        return found - (t * self.speed) * self.centred(M) if self.speed else found
 
     def place(self, laplacian: Array, t: float) -> None:
-        self.S = self.change(laplacian, t) - self.sign * self._start * self.identity + self._lift
-        self.S_root = _inverse_root(self.S)
-        self.inverse = self.S_root.T @ self.S_root
+        shift = self.sign * self._start + t * self.speed
+        self.S = self.sign * laplacian + (self._lift + shift * self._average)
+        self.S[np.diag_indices(len(self.S))] -= shift
+        self.S_root = _root(self.S)
+        inverse = lapack.dpotri(self.S_root, lower=True)[0]
+        self.inverse = inverse.T + inverse
+        np.fill_diagonal(self.inverse, inverse.diagonal())
 
     def weigh(self, X: Array) -> None:
-        self.X_root, self.X = _inverse_root(X), X
+        self.X_root, self.X = _root(X), X
 
 
-def _inverse_root(S: Array) -> Array:
-    """Return the inverse of the lower Cholesky factor."""
-    root, failed = lapack.dpotrf(S, lower=True)
+def _root(S: Array) -> Array:
+    """Return the lower Cholesky factor."""
+    root, failed = lapack.dpotrf(S.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError
-    return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+    return root
 
 
-def _room(inverse_root: Array, step: Array) -> float:
-    """Return the share of a step, up to all of it, that keeps a matrix positive definite."""
-    if (n := len(step)) > _LANCZOS:
-        scaled = LinearOperator(
-            (n, n), lambda x: inverse_root @ (step @ (x @ inverse_root)) - x, dtype=float
-        )
-        least = 1 + eigsh(scaled, 1, which="SA", v0=np.cos(np.arange(n) ** 2), tol=1e-3)[0][0]
+def _reach(root: Array, step: Callable[[Array], Array], tolerance: float) -> float:
+    """Return the multiple of a step, known by its products, that makes a matrix singular."""
+    if (n := len(root)) > _LANCZOS:
+
+        def scaled(x: Array) -> Array:
+            return blas.dtrsv(root, step(blas.dtrsv(root, x, lower=1, trans=1)), lower=1) - x
+
+        operator, start = LinearOperator((n, n), scaled, dtype=float), np.cos(np.arange(n) ** 2)
+        least = 1 + eigsh(operator, 1, which="SA", v0=start, ncv=10, tol=tolerance)[0][0]
     else:
-        scaled = inverse_root @ step @ inverse_root.T
-        least = lapack.dsyevr(scaled, compute_v=False, range="I", il=1, iu=1, abstol=1e-3)[0][0]
-    return 1 / max(1, -least / 0.97)
+        whole = lapack.dsygst(step(np.eye(n)), root, lower=True)[0]
+        least = lapack.dsyevr(whole, False, "I", True, il=1, iu=1, abstol=1e-3)[0][0]
+    return 1 / max(-least, 0.1)
 
 
 class _Step(NamedTuple):
     y: Array
     z: Array
-    S: list[Array]
+    laplacian: Entries
     X: list[Array]
-    #: Each step in S, times S⁻¹.
-    relative: list[Array]
     #: The shares of it that the weights can take, and the multipliers.
     lengths: tuple[float, float]
+
+
+class _Iterate(NamedTuple):
+    """A point of a program, at which each limit is sign·Λ ⪰ level."""
+
+    w: Array
+    levels: list[float]
+    X: list[Array]
+    z: Array
+    gap: float
 
 
 class _Program:
     """The unknowns w and t, and the multipliers: X for each limit, and z for w ≥ 0."""
 
-    def __init__(self, variables: Variables, limits: Sequence[Limit], w: Array, t: float) -> None:
+    def __init__(self, variables: Variables, limits: Sequence[Limit], w: Array) -> None:
         degree = variables.laplacian(w).diagonal().mean()
         self._variables, self._cones = variables, [_Cone(x, variables, degree) for x in limits]
         self._degree = len(limits) * variables.setting.size + len(w) * (not variables.signed)
+        self._limits = limits
+
+    def start(self, w: Array, t: float) -> None:
+        """Begin at strictly feasible weights."""
         self._place(w, t)
-        mu = 1 / sum(np.vdot(cone.T, cone.inverse) for cone in self._cones)
+        mu = 1 / sum(cone.speed * cone.trace(cone.inverse) for cone in self._cones)
         for cone in self._cones:
             cone.weigh(mu * cone.inverse)
         self._z = mu * self._reciprocal
+
+    def resume(self, known: _Iterate) -> bool:
+        """Begin at a point of another program, unless its limits are too far from these."""
+        if len(known.X) != len(self._cones) or not all(x.speed for x in self._limits):
+            return False
+        pairs = zip(self._limits, known.levels, strict=True)
+        reached = np.array([(level - x.sign * x.start) / x.speed for x, level in pairs])
+        sizes = np.array([c.speed * c.trace(X) for c, X in zip(self._cones, known.X, strict=True)])
+        if sizes @ (reached - reached.min()) > _RETREAT * known.gap:
+            return False
+        self._place(known.w, reached.min())
+        for cone, X in zip(self._cones, known.X, strict=True):
+            cone.weigh(X / sizes.sum())
+        self._z = known.z / sizes.sum()
+        return True
 
     def _place(self, w: Array, t: float) -> None:
         laplacian = dense(self._variables.laplacian(w))
@@ -130,51 +172,70 @@ class _Program:
     def gap(self) -> float:
         return float(sum(np.vdot(cone.X, cone.S) for cone in self._cones) + self._z @ self.w)
 
+    def iterate(self) -> _Iterate:
+        levels = [x.sign * x.start + self._t * x.speed for x in self._limits]
+        return _Iterate(self.w, levels, [cone.X for cone in self._cones], self._z, self.gap)
+
     def cut(self) -> Cut:
-        sizes = {cone.sign: float(np.vdot(cone.X, cone.identity)) for cone in self._cones}
-        X = np.sum([cone.sign * cone.X for cone in self._cones], axis=0)
-        constant = self._variables.gains @ X.diagonal()
-        return Cut(sizes[1], sizes.get(-1, 0.0), constant, self._variables.forms(X))
+        sizes = {cone.sign: cone.trace(cone.X) for cone in self._cones}
+        constant = sum(c.sign * self._variables.gains @ c.X.diagonal() for c in self._cones)
+        slopes = np.sum([c.sign * self._variables.forms(c.X) for c in self._cones], axis=0)
+        return Cut(sizes[1], sizes.get(-1, 0.0), constant, slopes)
 
     def _solver(self) -> Callable[[Array], Array]:
         variables, count = self._variables, len(self.w)
         M = np.zeros((count + 1,) * 2)
         for cone in self._cones:
             variables.add_product(M[:-1, :-1], 1.0, cone.X, cone.inverse)
-            along = cone.X @ cone.T_times(cone.inverse)
-            M[-1] += np.append(-cone.sign * variables.forms(along), np.vdot(cone.T, along))
+            if cone.speed:
+                X, inverse = cone.centred(cone.X).T, cone.centred(cone.inverse).T
+                M[-1, :-1] -= cone.sign * cone.speed * variables.products(X, inverse)
+                M[-1, -1] += cone.speed**2 * np.einsum("ij,ji", X, inverse)
         border = None if variables.summed is None else np.append(variables.summed, 0)
         return solver(M, np.append(self._z * self._reciprocal, 0), border)
 
-    def _step(self, solve: Callable[[Array], Array], aims: list[Array], aim: Array) -> _Step:
-        """Return the Newton step toward X = aims and z = aim at the present slacks."""
-        variables, cones, right = self._variables, self._cones, np.append(aim, 1.0)
-        for cone, goal in zip(cones, aims, strict=True):
-            right += np.append(cone.sign * variables.forms(goal), -np.vdot(cone.T, goal))
-        y = solve(right)
+    def _step(self, solve: Callable[[Array], Array], mu: float, trial: _Step | None) -> _Step:
+        """Return the Newton step toward SX = μ, less the second-order term of any `trial` step."""
+        variables, cones, seconds = self._variables, self._cones, []
+        aim = (mu - (trial.z * trial.y[:-1] if trial else 0)) * self._reciprocal
+        right = np.append(aim, 1.0)
+        for cone, x in zip(cones, trial.X, strict=True) if trial else ():
+            seconds.append(second := cone.times(trial.laplacian, trial.y[-1], x))
+            forms = mu * variables.forms(cone.inverse) - variables.products(cone.inverse, second.T)
+            trace = mu * cone.trace(cone.inverse) - np.vdot(cone.inverse, second)
+            right += np.append(cone.sign * forms, -cone.speed * trace)
+        y, tolerance, X = solve(right), 1e-3 if trial else 3e-2, []
         moved = variables.laplacian(y[:-1], with_gains=False)
-        S = [cone.change(dense(moved), y[-1]) for cone in cones]
-        relative = [cone.relative(moved, y[-1]) for cone in cones]
-        X = [a - c.X - c.X @ r for c, a, r in zip(cones, aims, relative, strict=True)]
-        X, z = [(x + x.T) / 2 for x in X], aim - self._z * (1 + y[:-1] * self._reciprocal)
-        primal = min(_room(cone.S_root, s) for cone, s in zip(cones, S, strict=True))
-        dual = min(_room(cone.X_root, x) for cone, x in zip(cones, X, strict=True))
+        for k, cone in enumerate(cones):
+            product = cone.times(moved, y[-1], cone.X)
+            if trial:
+                product += seconds[k]
+                product[np.diag_indices(len(product))] -= mu
+            half = cone.inverse @ product
+            X.append((half + half.T) / -2 - cone.X)
+        z = aim - self._z * (1 + y[:-1] * self._reciprocal)
+        primal = min(_reach(c.S_root, partial(c.times, moved, y[-1]), tolerance) for c in cones)
+        dual = min(_reach(c.X_root, x.dot, tolerance) for c, x in zip(cones, X, strict=True))
+        lengths = np.array([primal, dual])
         if not variables.signed:
-            primal, dual = (
-                min(primal, step_length(self.w, y[:-1])),
-                min(dual, step_length(self._z, z)),
-            )
-        return _Step(y, z, S, X, relative, (primal, dual))
+            lengths = np.minimum(lengths, [reach(self.w, y[:-1]), reach(self._z, z)])
+        # A short step shows a point that is off centre, so it stops further from the boundary.
+        share = 0.8 + 0.19 * min(*lengths, 1) if trial else 1
+        return _Step(y, z, moved, X, tuple(np.minimum(share * lengths, 1)))
 
     def advance(self) -> None:
         cones, solve, gap = self._cones, self._solver(), self.gap
-        trial = self._step(solve, [np.zeros_like(cone.X) for cone in cones], 0 * self._z)
-        (primal, dual), parts = trial.lengths, list(zip(cones, trial.X, trial.S, strict=True))
-        after = sum(np.vdot(c.X + dual * x, c.S + primal * s) for c, x, s in parts)
-        after += np.vdot(self._z + dual * trial.z, self.w + primal * trial.y[:-1])
-        mu = gap / self._degree * min(1, after / gap) ** max(2, 3 * min(primal, dual) ** 2)
-        aims = [mu * c.inverse - x @ r for (c, x, _), r in zip(parts, trial.relative, strict=True)]
-        step = self._step(solve, aims, (mu - trial.z * trial.y[:-1]) * self._reciprocal)
+        trial = self._step(solve, 0.0, None)
+        primal, dual = trial.lengths
+        after = np.vdot(self._z + dual * trial.z, self.w + primal * trial.y[:-1])
+        for cone, x in zip(cones, trial.X, strict=True):
+            X = cone.X + dual * x
+            moved = cone.sign * self._variables.forms(X) @ trial.y[:-1]
+            after += np.vdot(X, cone.S) + primal * (
+                moved - trial.y[-1] * cone.speed * cone.trace(X)
+            )
+        mu = gap / self._degree * np.clip(after / gap, 0, 1) ** max(2, 3 * min(primal, dual) ** 2)
+        step = self._step(solve, mu, trial)
         primal, dual = step.lengths
         for cone, x in zip(cones, step.X, strict=True):
             cone.weigh(cone.X + dual * x)
@@ -182,19 +243,35 @@ class _Program:
         self._place(self.w + primal * step.y[:-1], self._t + primal * step.y[-1])
 
 
-def squeeze(
-    variables: Variables, limits: Sequence[Limit], w: Array, t: float
-) -> tuple[Array, list[Cut]]:
-    """Maximize t from a strictly feasible start; return the weights, and the last few cuts."""
-    program = _Program(variables, limits, w, t)
-    cuts, gap = [program.cut()], program.gap
-    for _ in progress(range(_STEPS), "weights", math.inf):
-        try:
-            program.advance()
-        except np.linalg.LinAlgError:  # rounding has the last word
-            break
-        cuts = [*cuts[-3:], program.cut()]
-        earlier, gap = gap, program.gap
-        if gap < _GAP or 0.8 * earlier < gap < 30 * _GAP:
-            break
-    return program.w, cuts
+class Squeeze:
+    """A series of programs on the same edges, each of which begins at a point of the last."""
+
+    def __init__(self, variables: Variables, w: Array) -> None:
+        self._variables, self._start, self._passed = variables, w, list[_Iterate]()
+
+    def __call__(self, limits: Sequence[Limit], t: float) -> Iterator[tuple[Array, list[Cut]]]:
+        """Maximize t, which is strictly feasible at the first weights.
+
+        Yield the weights and the last few cuts whenever the gap has fallen tenfold, and at the end.
+        """
+        program, passed = _Program(self._variables, limits, self._start), self._passed
+        while passed and not program.resume(passed[-1]):
+            passed.pop()
+        if not passed:
+            program.start(self._start, t)
+        cuts, gap, due = [program.cut()], program.gap, _FIRST
+        for _ in progress(range(_STEPS), "weights", math.inf):
+            try:
+                program.advance()
+            except np.linalg.LinAlgError:  # rounding has the last word
+                break
+            cuts = [*cuts[-3:], program.cut()]
+            earlier, gap = gap, program.gap
+            if gap < _GAP or 0.8 * earlier < gap < 100 * _GAP:
+                break
+            if _KEPT < gap < (passed[-1].gap / 4 if passed else 100 * _FIRST):
+                passed.append(program.iterate())
+            if gap < due:
+                due = gap / 10
+                yield program.w, cuts
+        yield program.w, cuts

@@ -1,7 +1,6 @@
 """What the two interior-point methods share: the Newton system, and the longest step."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -14,9 +13,14 @@ from optlti.core.checks import Array
 _ITERATIVE = 1200
 
 
+def reach(x: Array, step: Array) -> float:
+    """Return the multiple of the step, up to ten, that takes some positive x to zero."""
+    return 1 / max(0.1, (-step / np.where(x > 0, x, 1)).max())
+
+
 def step_length(x: Array, step: Array) -> float:
     """Return the share of the step, up to all of it, that keeps x positive."""
-    return 1 / max(1, (-step / np.where(x > 0, x, 1)).max() / 0.99)
+    return min(1, 0.99 * reach(x, step))
 
 
 def solver(
@@ -25,7 +29,7 @@ def solver(
     """Return the solver of (H + diagonal)·x = b among the x with borderᵀx = 0.
 
     Only H's lower triangle is read, and its diagonal is overwritten. The matrix is shifted until it
-    is positive definite. If it is known to be, and six digits will do, one `may_iterate`.
+    is positive definite. If it is known to be, and three digits will do, one `may_iterate`.
     """
     raised = H.diagonal() + diagonal
     sizes = np.maximum(abs(raised), 1e-30 * abs(raised).max()) + 1e-300
@@ -37,17 +41,18 @@ def solver(
     def factor() -> Array:
         for shift in (0, *(10.0**k for k in range(-14, 13))):
             np.fill_diagonal(H, raised + shift * sizes)
-            with suppress(np.linalg.LinAlgError):  # NumPy's, whose threads have just formed H
-                return np.linalg.cholesky(H.T, upper=True).T
-        return H
+            root, failed = lapack.dpotrf(H.T, clean=False)
+            if not failed:
+                break
+        return root
 
     def solve(b: Array) -> Array:
         nonlocal may_iterate
         if may_iterate:
-            x, failed = cg(scaled, unit * b, rtol=1e-6, maxiter=max(len(H) // 25, 50))
+            x, failed = cg(scaled, unit * b, rtol=1e-3, maxiter=max(len(H) // 25, 50))
             if may_iterate := not failed:
                 return unit * x
-        return lapack.dpotrs(factor(), b, lower=True)[0]
+        return blas.dtrsv(factor(), blas.dtrsv(factor(), b, trans=1))
 
     if border is None:
         return solve

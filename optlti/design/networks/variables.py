@@ -77,6 +77,12 @@ class Variables:
         i, j = self._first * acts, self._second * linked
         return acts * M[i, i] + linked * (M[j, j] - M[i, j] - M[j, i])
 
+    def products(self, X: Array, Y: Array) -> Array:
+        """Return the diagonal of EᵀXYᵀE."""
+        X, Y = np.ascontiguousarray(X), np.ascontiguousarray(Y)
+        runs = (self.rows[start : start + 256] for start in range(0, self.count, 256))
+        return np.concatenate([np.vecdot(some @ X, some @ Y) for some in runs])
+
     def add_product(self, H: Array, scale: complex, X: Array, Y: Array) -> None:
         """Add to H the real part of scale·(EᵀXE) ∘ (EᵀYE), at least on its lower triangle."""
         run = 48
