@@ -8,8 +8,8 @@ import numpy as np
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.networks.objective import Objective
-from optlti.design.networks.resolvents import Resolvent, rounding
-from optlti.design.networks.steps import solver, step_length
+from optlti.design.networks.resolvents import rounding
+from optlti.design.networks.steps import Solver, step_length
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
 
@@ -84,18 +84,10 @@ class Newton:
                 return None
         if H is not None:
             H[:] = 0
-        if (found := self._objective(w, spectrum, H)) is None:
+        found = self._objective(w, spectrum, H, mu, self._ends if mu else ())
+        if found is None or (mu and not self._merit(w, found.J, found.barrier, mu) <= most):
             return None
-        resolvents = [Resolvent(variables.laplacian(w), spectrum, end) for end in self._ends if mu]
-        barrier, gradient = -sum(x.log_determinant for x in resolvents), np.zeros(len(w))
-        if mu and not self._merit(w, found[0], barrier, mu) <= most:
-            return None
-        while resolvents:
-            gradient -= variables.forms(R := resolvents.pop().R)
-            if H is not None:
-                variables.add_product(H, mu, R, R)
-        noise = rounding(spectrum.L / min(clearances))
-        return _Point(w, *found, barrier, gradient, clearances, noise)
+        return _Point(w, *found, clearances, rounding(spectrum.L / min(clearances)))
 
     def _bound(self, point: _Point, mu: float) -> float:
         """Return the least of the Lagrangian's tangent plane, which lies below a convex J."""
@@ -117,7 +109,7 @@ class Newton:
         assert point is not None
         secant = None if is_exact else _symmetric(H) * (J / mu / self._rank)
         z, bound, converged = np.zeros(len(w)) if signed else mu / w, 0.0, False
-        checked, self._longest = math.inf, 1.0
+        checked, self._longest, may_iterate = math.inf, 1.0, convex
         for _ in progress(range(_STEPS if is_exact else _SECANT_STEPS), "weights", math.inf):
             w, scale = point.w, max(point.J, floor)
             inverse = np.zeros(len(w)) if signed else 1 / w
@@ -127,10 +119,11 @@ class Newton:
                     break
             if secant is not None:
                 H += secant
-            solve = solver(H, z * inverse, variables.summed, convex)
+            solve = Solver(H, z * inverse, variables.summed, may_iterate)
             outward = point.barrier_gradient - inverse
             slopes = point.gradient + mu * outward
             step, inward = solve(-slopes), solve(-outward)
+            may_iterate = solve.may_iterate
             del solve
             least = max(_GAP if convex else _LOCAL_GAP, point.noise / 8) * scale / self._degree
             decrement = -float(slopes @ step)

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.design.networks.steps import reach, solver
+from optlti.design.networks.steps import Solver, reach
 from optlti.design.networks.variables import Variables
 from optlti.spectra.matrices.eigen import Entries, dense
 
@@ -182,25 +182,27 @@ class _Program:
         slopes = np.sum([c.sign * self._variables.forms(c.X) for c in self._cones], axis=0)
         return Cut(sizes[1], sizes.get(-1, 0.0), constant, slopes)
 
-    def _solver(self) -> Callable[[Array], Array]:
+    def _solver(self) -> Solver:
         variables, count = self._variables, len(self.w)
         M = np.zeros((count + 1,) * 2)
         for cone in self._cones:
-            variables.add_product(M[:-1, :-1], 1.0, cone.X, cone.inverse)
+            variables.add_product(M[:-1, :-1], cone.X, cone.inverse)
             if cone.speed:
                 X, inverse = cone.centred(cone.X).T, cone.centred(cone.inverse).T
                 M[-1, :-1] -= cone.sign * cone.speed * variables.products(X, inverse)
                 M[-1, -1] += cone.speed**2 * np.einsum("ij,ji", X, inverse)
         border = None if variables.summed is None else np.append(variables.summed, 0)
-        return solver(M, np.append(self._z * self._reciprocal, 0), border)
+        return Solver(M, np.append(self._z * self._reciprocal, 0), border)
 
-    def _step(self, solve: Callable[[Array], Array], mu: float, trial: _Step | None) -> _Step:
+    def _step(self, solve: Solver, mu: float, trial: _Step | None) -> _Step:
         """Return the Newton step toward SX = μ, less the second-order term of any `trial` step."""
         variables, cones, seconds = self._variables, self._cones, []
         aim = (mu - (trial.z * trial.y[:-1] if trial else 0)) * self._reciprocal
         right = np.append(aim, 1.0)
-        for cone, x in zip(cones, trial.X, strict=True) if trial else ():
-            seconds.append(second := cone.times(trial.laplacian, trial.y[-1], x))
+        if trial:
+            parts = zip(cones, trial.X, strict=True)
+            seconds = [cone.times(trial.laplacian, trial.y[-1], x) for cone, x in parts]
+        for cone, second in zip(cones, seconds, strict=False):
             forms = mu * variables.forms(cone.inverse) - variables.products(cone.inverse, second.T)
             trace = mu * cone.trace(cone.inverse) - np.vdot(cone.inverse, second)
             right += np.append(cone.sign * forms, -cone.speed * trace)

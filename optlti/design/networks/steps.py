@@ -1,7 +1,6 @@
 """What the two interior-point methods share: the Newton system, and the longest step."""
 
-from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -23,44 +22,49 @@ def step_length(x: Array, step: Array) -> float:
     return min(1, 0.99 * reach(x, step))
 
 
-def solver(
-    H: Array, diagonal: Array, border: Array | None, may_iterate: bool = False
-) -> Callable[[Array], Array]:
-    """Return the solver of (H + diagonal)·x = b among the x with borderᵀx = 0.
+class Solver:
+    """The solver of (H + diagonal)·x = b among the x with borderᵀx = 0.
 
     Only H's lower triangle is read, and its diagonal is overwritten. The matrix is shifted until it
-    is positive definite. If it is known to be, and three digits will do, one `may_iterate`.
+    is positive definite. If it is known to be, and three digits will do, one `may_iterate`; that
+    turns false once a factorization has proved the quicker.
     """
-    raised = H.diagonal() + diagonal
-    sizes = np.maximum(abs(raised), 1e-30 * abs(raised).max()) + 1e-300
-    np.fill_diagonal(H, raised)
-    may_iterate, unit = may_iterate and len(H) >= _ITERATIVE, sizes**-0.5
-    scaled = LinearOperator(H.shape, lambda x: unit * blas.dsymv(1, H.T, unit * x), dtype=float)
 
-    @cache
-    def factor() -> Array:
+    def __init__(
+        self, H: Array, diagonal: Array, border: Array | None, may_iterate: bool = False
+    ) -> None:
+        self._H, self._raised, self._border = H, H.diagonal() + diagonal, border
+        self._sizes = np.maximum(abs(self._raised), 1e-30 * abs(self._raised).max()) + 1e-300
+        np.fill_diagonal(H, self._raised)
+        self.may_iterate = may_iterate and len(H) >= _ITERATIVE
+        if border is not None:
+            level = self._free(border)
+            self._share = level / (level @ border)
+
+    def __call__(self, b: Array) -> Array:
+        """Return x."""
+        if (border := self._border) is None:
+            return self._free(b)
+        x = self._free(b - border * (self._share @ b))
+        return x - self._share * (border @ x)
+
+    def _free(self, b: Array) -> Array:
+        if self.may_iterate:
+            H, unit = self._H, self._sizes**-0.5
+            scaled = LinearOperator(
+                H.shape, lambda x: unit * blas.dsymv(1, H.T, unit * x), dtype=float
+            )
+            x, failed = cg(scaled, unit * b, rtol=1e-3, maxiter=max(len(H) // 35, 50))
+            self.may_iterate = not failed
+            if not failed:
+                return unit * x
+        return blas.dtrsv(self._factor, blas.dtrsv(self._factor, b, trans=1))
+
+    @cached_property
+    def _factor(self) -> Array:
         for shift in (0, *(10.0**k for k in range(-14, 13))):
-            np.fill_diagonal(H, raised + shift * sizes)
-            root, failed = lapack.dpotrf(H.T, clean=False)
+            np.fill_diagonal(self._H, self._raised + shift * self._sizes)
+            root, failed = lapack.dpotrf(self._H.T, clean=False)
             if not failed:
                 break
         return root
-
-    def solve(b: Array) -> Array:
-        nonlocal may_iterate
-        if may_iterate:
-            x, failed = cg(scaled, unit * b, rtol=1e-3, maxiter=max(len(H) // 25, 50))
-            if may_iterate := not failed:
-                return unit * x
-        return blas.dtrsv(factor(), blas.dtrsv(factor(), b, trans=1))
-
-    if border is None:
-        return solve
-    level = solve(border)
-    share = level / (level @ border)
-
-    def constrained(b: Array) -> Array:
-        x = solve(b - border * (share @ b))
-        return x - share * (border @ x)
-
-    return constrained

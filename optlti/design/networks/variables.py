@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,9 @@ from optlti.spectra.matrices.eigen import Entries
 
 #: Up to this many nodes, dense products with the incidence matrix are the quicker.
 _DENSE = 120
+
+#: The columns of a product over pairs of edges that are formed at a time.
+_RUN = 48
 
 
 class Variables:
@@ -80,17 +84,20 @@ class Variables:
     def products(self, X: Array, Y: Array) -> Array:
         """Return the diagonal of EᵀXYᵀE."""
         X, Y = np.ascontiguousarray(X), np.ascontiguousarray(Y)
-        runs = (self.rows[start : start + 256] for start in range(0, self.count, 256))
-        return np.concatenate([np.vecdot(some @ X, some @ Y) for some in runs])
+        return np.concatenate([np.vecdot(some @ X, some @ Y) for _, some, _ in self._runs])
 
-    def add_product(self, H: Array, scale: complex, X: Array, Y: Array) -> None:
-        """Add to H the real part of scale·(EᵀXE) ∘ (EᵀYE), at least on its lower triangle."""
-        run = 48
-        for start in range(0, self.count, run):
-            some, rest = self.rows[start : start + run], self.rows[start:]
-            product = rest @ (scale * (some @ X).T)
+    def add_product(self, H: Array, X: Array, Y: Array) -> None:
+        """Add to H the real part of (EᵀXE) ∘ (EᵀYE), at least on its lower triangle."""
+        for start, some, rest in self._runs:
+            product = rest @ (some @ X).T
             product *= rest @ (some @ Y).T
-            H[start:, start : start + run] += product.real
+            H[start:, start : start + _RUN] += product.real
+
+    @cached_property
+    def _runs(self) -> list[tuple[int, Entries, Entries]]:
+        """A few rows of Eᵀ at a time, with all those from there on."""
+        rows = self.rows
+        return [(k, rows[k : k + _RUN], rows[k:]) for k in range(0, self.count, _RUN)]
 
     def even(self) -> Array:
         """Return weights that give no node a degree above 1, or those scaled to the `total`."""

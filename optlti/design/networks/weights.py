@@ -66,9 +66,9 @@ def edge_sensitivity(system: System) -> ByEdge:
     objective = Objective(variables)
     if not objective.has_hessian:
         setting.require_at_most(5000, when=MIXED)
-    found = objective(variables.today, problem.spectrum, None)
+    found = objective(variables.today, problem.spectrum)
     assert found is not None
-    return ByEdge("sensitivity", variables.by_edge(found[1]), problem)
+    return ByEdge("sensitivity", variables.by_edge(found.gradient), problem)
 
 
 def best_weights(
