@@ -1,24 +1,18 @@
-"""The steady covariance and the gain of a system whose triangle T is a narrow band."""
+"""The steady covariance of a system whose triangle T is sparse."""
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import get_lapack_funcs, lapack
+from scipy.linalg import get_lapack_funcs
 
 from optlti.core.checks import Array
-from optlti.core.progress import progress
-from optlti.numerics import frequency
-from optlti.numerics.krylov import largest_eigenvalues
 from optlti.numerics.lyapunov import solver
 from optlti.numerics.poles import Poles
 
 #: The widest band for which banded solves beat dense products.
 _WIDEST = 64
 
-#: The most numbers of a band, for all the frequencies that are solved for at once.
-_RUN = 1 << 16
 
-
-def band_of(T: sparse.csr_array) -> Array | None:
+def _band_of(T: sparse.csr_array) -> Array | None:
     """Return the diagonals of an upper triangle as LAPACK takes them, unless they are too many."""
     entries = T.tocoo()
     if (width := int((entries.col - entries.row).max(initial=0))) > _WIDEST:
@@ -34,7 +28,7 @@ def covariance(T: sparse.csr_array, poles: Poles, W: Array) -> Array:
     If T is a narrow band, each row of the result takes one banded solve.
     """
     images, plus_one = (x[0] if np.iscomplexobj(T) else x[0].real for x in poles.half_plane())
-    if (band := band_of(other := T.conj())) is None:
+    if (band := _band_of(other := T.conj())) is None:
         if poles.continuous:
             return solver(T.toarray(), True)(W)
         gaps = -(images[:, None] + images.conj()) * np.outer(plus_one, plus_one.conj()) / 2
@@ -71,31 +65,3 @@ def _stein(S: sparse.csr_array, T: sparse.csr_array, W: Array, gaps: Array) -> A
         np.fill_diagonal(shifted := -S[i, i] * T, gaps[i])
         X[i] = solve(shifted.T, X[i] + T @ (S[i, i + 1 :] @ X[i + 1 :]), lower=1, trans=1)[0]
     return X
-
-
-def gains(
-    band: Array, poles: Poles, sides: tuple[Array | sparse.csr_array, ...], nu: Array
-) -> Array:
-    """Return ‖C(zI − T)⁻¹B + D‖ at each ν by products with vectors, or NaN where that fails."""
-    (B, C, D), n = sides, band.shape[1]
-    Bh, Ch, Dh = (side.conj().T for side in sides)
-
-    def run(part: Array) -> Array:
-        shifted = np.repeat(-band.T[None], len(part), axis=0).astype(complex)
-        shifted[..., -1] = frequency.differences(poles.half_plane(), part[None], poles.continuous)
-
-        def squared(which: Array, w: Array) -> Array:
-            own = shifted[which].reshape(-1, len(band)).T  # one long band, in which none is linked
-
-            def solved(x: Array, how: str) -> Array:
-                return lapack.ztbtrs(own, x.T.ravel(), trans=how)[0].reshape(-1, n).T
-
-            z = C @ solved(B @ w, "N") + D @ w
-            return Bh @ solved(Ch @ z, "C") + Dh @ z
-
-        return largest_eigenvalues(squared, len(part), B.shape[1], 2 * B.shape[1])
-
-    with np.errstate(all="ignore"):
-        runs = np.array_split(nu, min(len(nu), len(nu) * band.size // _RUN + 1))
-        squares = np.concatenate([run(part) for part in progress(runs, "gains")])
-    return np.sqrt(np.where(squares > 1e-140, squares, np.nan))

@@ -12,24 +12,29 @@ from optlti.core.checks import Array
 _RESIDUAL = 1e-10
 
 #: A random unit vector has less than exp(−this) of a given direction about once in 10¹² times.
-_UNSEEN = 32
+UNSEEN = 32
+
+
+def start_vector(size: int) -> Array:
+    """Return a column of length 1 that is random, and the same each time."""
+    start = np.random.default_rng(0).standard_normal((size, 1))
+    return start / np.linalg.norm(start)
 
 
 def largest_eigenvalues(
     apply: Callable[[Array, Array], Array], count: int, size: int, most: int | None = None, *,
-    ceiling: float | None = None, vectors: list[Array] | None = None,
+    ceiling: float | None = None, vectors: list[Array] | None = None, rounding: Array | float = 0,
 ) -> Array:  # fmt: skip
     """Return the largest eigenvalue of each positive semidefinite map, by Lanczos's recurrence.
 
     `apply(which, x)` multiplies each column of x by the map at that place of `which`. The result
     is NaN for a map that has not converged in the `most` steps, or in as many as it has rows.
     With a `ceiling`, it may be any number on the same side of that. The eigenvector of a lone map
-    is appended to `vectors`.
+    is appended to `vectors`. No map has to converge beyond the relative `rounding` in its products.
     """
-    start = np.random.default_rng(0).standard_normal((size, 1))
-    vector, previous = np.tile(start / np.linalg.norm(start), count), np.zeros((size, count))
+    vector, previous = np.tile(start_vector(size), count), np.zeros((size, count))
     which, found, due = np.arange(count), np.full(count, np.nan), 4
-    most, basis = most or size, []
+    most, basis, residuals = most or size, [], np.fmax(np.full(count, _RESIDUAL), rounding)
     alphas, betas = np.zeros((2, count, most + 1))
     for step in range(1, most + 1):
         image = apply(which, vector)
@@ -43,7 +48,7 @@ def largest_eigenvalues(
         if step == due:
             due, taken = min(most, due + 4 + due // 8), slice(1, step + 1)
             for k in which:
-                found[k], weights = _converged(alphas[k, taken], betas[k, taken])
+                found[k], weights = _converged(alphas[k, taken], betas[k, taken], residuals[k])
                 if np.isnan(found[k]) and ceiling is not None:
                     found[k] = _side(alphas[k, taken], betas[k, taken], ceiling)
             going = np.isnan(found[which])
@@ -62,7 +67,7 @@ def _dots(x: Array, y: Array) -> Array:
     return np.einsum("ij,ij->j", x.conj(), y).real
 
 
-def _converged(alpha: Array, beta: Array) -> tuple[float, Array]:
+def _converged(alpha: Array, beta: Array, residual: float) -> tuple[float, Array]:
     """Return the largest eigenpair of a tridiagonal matrix, with NaN unless it is the map's."""
     if not np.isfinite(alpha + beta).all():
         return np.nan, alpha
@@ -74,7 +79,7 @@ def _converged(alpha: Array, beta: Array) -> tuple[float, Array]:
         return np.nan, alpha
     vector, failed = lapack.dstein(diagonal, off, values[:1], blocks, splits)
     value = values[0] * scale
-    converged = not failed and abs(beta[-1] * vector[-1, 0]) <= _RESIDUAL * value
+    converged = not failed and abs(beta[-1] * vector[-1, 0]) <= residual * value
     return value if converged else np.nan, vector[:, 0]
 
 
@@ -89,4 +94,4 @@ def _side(alpha: Array, beta: Array, ceiling: float) -> float:
     pivots, _, exceeds = lapack.dpttrf(ceiling - alpha, beta[:-1])
     if exceeds:
         return np.inf
-    return 0.0 if np.log(pivots / (beta + 1e-300)).sum() > _UNSEEN else np.nan
+    return 0.0 if np.log(pivots / (beta + 1e-300)).sum() > UNSEEN else np.nan

@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from optlti.core.checks import Array
-from optlti.numerics import banded
+from optlti.numerics import banded, large_norms
 from optlti.numerics.crests import Function
+from optlti.numerics.discs import Pencil
 from optlti.numerics.pairs import WIDE
 from optlti.numerics.poles import Poles
+from optlti.numerics.sparse_gain import SparseSystem
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import Triangular, lapack_form
 from optlti.spectra.matrices.eigen import Entries, dense
@@ -81,19 +83,38 @@ class Acyclic(Blocks):
         return Acyclic((A, B @ weights, C[first], D[first] @ weights), self._forms)
 
     @cached_property
-    def gain(self) -> Function:
+    def _sparse(self) -> SparseSystem:
         (_, B, C, D), (T, basis, inverse, poles) = self._parts, self._forms[0]
-        if B.shape[1] < WIDE or (band := banded.band_of(T)) is None:
+        return SparseSystem.of(T, poles, inverse @ B, C @ basis, D)
+
+    @cached_property
+    def gain(self) -> Function:
+        if self.B.shape[2] < WIDE or self._sparse.links.nnz > self.order**2 / 8:
             return self._dense_gain()
-        sides, fallback = (inverse @ B, C @ basis, D), cache(self._dense_gain)
+        system, fallback = self._sparse, cache(self._dense_gain)
 
         def gain(which: Array, nu: Array) -> Array:
-            found = banded.gains(band, poles, sides, nu.ravel())
+            found = system.gains(nu.ravel())
             if (lost := np.isnan(found)).any():
                 found[lost] = fallback()(which[:1], nu.ravel()[None, lost])[0]
             return found.reshape(nu.shape)
 
         return gain
+
+    def crossings(self, index: int, level: float) -> Array:
+        """Those of a long chain end with the first two that have a higher gain between them."""
+        if (
+            self.order < large_norms.LARGE
+            or not (pencil := Pencil(self._sparse, level)).is_sparse()
+        ):
+            return super().crossings(index, level)
+        found: list[float] = []
+        for nu in pencil.crossings():
+            found.append(nu)
+            between = np.array([[math.sqrt(nu) * math.sqrt(found[-2:][0])]])
+            if self.gain(np.array([index]), between).item() > level:
+                break
+        return np.array(found)
 
     def covariance(self, time: float = math.inf) -> Array:
         if math.isfinite(time):

@@ -1,0 +1,112 @@
+"""The frequencies at which a large, sparse system has a given gain, by ruling out all the others.
+
+They are the points z of the stability boundary at which a sparse pencil F(z) is singular. Round any
+z₀, the eigenvalues of F(z₀)⁻¹F′ are the reciprocals of the distances to such points. So a vector
+that its powers stretch slowly shows a whole disc to be free of them.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, norm, splu
+
+from optlti.core.checks import Array
+from optlti.core.progress import progress
+from optlti.numerics.krylov import UNSEEN, start_vector
+from optlti.numerics.poles import EPS
+from optlti.numerics.sparse_gain import SparseSystem
+
+#: A factorization costs about as much as this many solves; and the most solves with one.
+_FACTORING, _MOST_SOLVES = 20, 400
+
+#: The most discs of one search. A chain takes a few hundred.
+_MOST_DISCS = 20_000
+
+
+class Pencil:
+    """The equations of a stable system and of its adjoint, in a loop with the gain 1/level²."""
+
+    def __init__(self, system: SparseSystem, level: float) -> None:
+        B, C, D = map(sparse.csr_array, (system.B, system.C, system.D / level))
+        links = system.links
+        drive, view = (float(abs(side).max()) for side in (B, C))
+        size = math.sqrt(drive) * math.sqrt(view) / math.sqrt(level)
+        B, C = B * (size / drive), C * (size / view)
+        self._constant = -sparse.block_array(
+            [
+                [links, None, B, None],
+                [None, links.conj().T, None, C.conj().T],
+                [None, B.conj().T, -sparse.eye_array(B.shape[1]), D.conj().T],
+                [C, None, D, -sparse.eye_array(C.shape[0])],
+            ],
+            format="csc",
+        )
+        self._system, self._continuous = system, system.poles.continuous
+        poles, n = system.poles.values[0], links.shape[0]
+        part, place = np.divmod(np.arange(self._constant.shape[0]), n)
+        own, self._adjoint = ((part == k) & (place >= system.sums) for k in (0, 1))
+        # The adjoint has −s for s. Or it has 1/z for z, and its rows are affine once times z.
+        if self._continuous:
+            self._slope = sparse.diags_array(1.0 * own - self._adjoint, format="csr")
+            # Past this, the gain is too near its value at infinity to reach any level.
+            self._last = 1e12 * (abs(poles).max() + norm(links) + norm(B) * norm(C))
+        else:
+            rest = self._at(np.r_[np.zeros(system.sums), -poles])
+            rows = sparse.diags_array(1.0 * own) + sparse.diags_array(1.0 * self._adjoint) @ rest
+            self._slope, self._last = sparse.csr_array(rows), math.pi
+        self._start = start_vector(len(own))[:, 0]
+
+    def is_sparse(self) -> bool:
+        """Return whether the factors have so few entries that discs beat dense eigenvalues."""
+        most = self._system.links.shape[0] ** 2 / 8
+        gaps = self._system.gaps(np.array([1 / math.e]))[0]
+        return self._constant.nnz < most and self._factored(gaps).nnz < most
+
+    def crossings(self) -> Iterator[float]:
+        """Yield, in ascending order, every ν at which the gain may equal the level."""
+        stack = [(0.0, self._last)]
+        with progress(None, "frequencies") as shown, np.errstate(all="ignore"):
+            for _ in range(_MOST_DISCS):
+                if not stack:
+                    return
+                low, high = stack.pop()
+                middle, half = (low + high) / 2, (high - low) / 2
+                nu = middle if self._continuous else math.tan(middle / 2)
+                gaps = self._system.gaps(np.array([nu]))[0]
+                # By Riesz's lemma, no crest is 1e-10 above the gain that near.
+                if half <= max(1e-5 / (1 / abs(gaps[self._system.sums :])).sum(), 4 * EPS * high):
+                    yield nu
+                elif (radius := self._radius(middle, gaps, half)) < half:
+                    stack += [(middle + radius, high), (low, middle - radius)]
+                shown.update(1)
+        raise ArithmeticError(
+            f"The gain is still near its peak after {_MOST_DISCS:,} bands of frequency were ruled "
+            "out, so rounding decides that peak. Use fewer nodes, or more damping."
+        )
+
+    def _at(self, gaps: Array) -> sparse.csc_array:
+        diagonal = np.r_[gaps, gaps.conj(), np.zeros(sum(self._system.D.shape))]
+        return self._constant + sparse.diags_array(diagonal, format="csc")
+
+    def _factored(self, gaps: Array) -> SuperLU:
+        return splu(self._at(gaps), "MMD_AT_PLUS_A", diag_pivot_thresh=0.1, relax=1, panel_size=1)
+
+    def _radius(self, omega: float, gaps: Array, wanted: float) -> float:
+        """Return the radius of a free disc. It grows with each solve, but ever more slowly."""
+        try:
+            solve = self._factored(gaps).solve
+        except RuntimeError:  # it is singular here
+            return 0.0
+        turn = 1 if self._continuous else np.where(self._adjoint, np.exp(-1j * omega), 1)
+        x, stretch, radius = self._start, float(UNSEEN), 0.0
+        for k in range(1, _MOST_SOLVES):
+            x = solve(turn * (self._slope @ x) + 0j)
+            if not 0 < (size := np.linalg.norm(x)) < math.inf:
+                break
+            x, stretch, before = x / size, stretch + math.log(size), radius
+            radius = max(radius, math.exp(-stretch / k))
+            if radius >= wanted or radius * (k - 1 + _FACTORING) < before * (k + _FACTORING):
+                break
+        return radius

@@ -1,0 +1,128 @@
+"""The gain of agents on a graph without cycles, against dense solves."""
+
+from dataclasses import replace
+
+import control as ct
+import networkx as nx
+import numpy as np
+import pytest
+from oracles import draws
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+
+import optlti as ol
+from optlti.analysis import hinf
+from optlti.analysis.route import route
+from optlti.numerics import discs, frequency, large_norms
+from optlti.systems import acyclic
+
+s = ct.tf("s")
+
+
+def drawn(rng, kind):
+    """Return agents of uneven gains, with several resonances that may be sharp."""
+    n = int(rng.integers(8, 24))
+    graph = nx.DiGraph()
+    for i in range(1, n):
+        for j in rng.integers(max(0, i - 3), i, 2):
+            graph.add_edge(i, int(j), weight=10 ** rng.uniform(-1, 0.5))
+    nx.add_path(graph, [n + 1, n, n - 1], weight=1)  # which leaves it without eigenvectors
+    net = ol.network(graph, directed=True, leaders=[0] if rng.integers(2) else None)
+    if kind == 0:
+        return ol.multi_agent(1 / s**2, net, 1 + 10 ** rng.uniform(-2.5, 0.5) * s)
+    if kind == 1:
+        unit = 10 ** rng.uniform(-4, 4)
+        agents = ol.multi_agent(unit**2 / (s**2 + unit * s / 20), net, ct.tf(1, 1))
+        return agents.with_noise(1e5 * rng.normal(size=(net.n, 2)))
+    if kind == 2:
+        return ol.momentum(net, 0.1, 1 - 10 ** rng.uniform(-2.5, 0))
+    return ol.momentum(net, 0.1, 0.6, 0.3, output="velocity")
+
+
+def gain_of(system, direct=0):
+    """Return the gain against ν."""
+    A, B, C, D = system.A, system.B, system.C, system.D + direct
+
+    def gain(nu):
+        z = (1 + 1j * nu) / (1 - 1j * nu) if system.dt else 1j * nu
+        return np.linalg.norm(C @ np.linalg.solve(z * np.eye(len(A)) - A, B) + D, 2)
+
+    return gain
+
+
+def grid_for(system):
+    poles = ol.poles(system)
+    poles = (poles - 1) / (poles + 1) if system.dt else poles
+    near = abs(poles.imag[:, None] + poles.real[:, None] * np.linspace(-2, 2, 9)).ravel()
+    return np.unique(np.r_[np.geomspace(1e-6, 1e6, 200) * abs(poles).mean(), near[near > 0]])
+
+
+@pytest.fixture
+def by_discs(monkeypatch):
+    monkeypatch.setattr(large_norms, "LARGE", 0)
+    monkeypatch.setattr(acyclic, "WIDE", 0)
+    monkeypatch.setattr(discs.Pencil, "is_sparse", lambda _: True)
+    monkeypatch.delattr(frequency, "crossings")
+
+
+@pytest.mark.parametrize("seed", draws(8))
+def test_discs_leave_every_crossing_of_a_level(seed):
+    rng = np.random.default_rng(seed)
+    system = drawn(rng, seed % 4)
+    direct = seed % 3 / 10 * ol.hinf_norm(system) * np.eye(*system.D.shape)
+    gain, grid = gain_of(system, direct), grid_for(system)
+    values = np.array([gain(nu) for nu in grid])
+    floor = 0 if system.dt else np.linalg.norm(system.D + direct, 2)
+    level = floor + (values.max() - floor) * rng.uniform(0.5, 0.95)
+    (block,) = route(system, "modal", "transfer")._batches
+    parts = replace(block._sparse, D=block._sparse.D + direct)
+    found = np.array(list(discs.Pencil(parts, level).crossings()))
+    assert (np.diff(found) > 0).all()
+    for k in np.flatnonzero(np.diff(values > level)):
+        between = found[(found > grid[k] * (1 - 1e-6)) & (found < grid[k + 1] * (1 + 1e-6))]
+        assert min(abs(gain(nu) / level - 1) for nu in between) < 1e-4
+    assert not list(discs.Pencil(parts, 1.2 * values.max()).crossings())
+
+
+@pytest.mark.parametrize("seed", draws(8))
+def test_a_peak_that_the_first_grid_misses_is_found(seed, by_discs, monkeypatch):
+    system = drawn(np.random.default_rng([seed, 1]), seed % 4)
+    monkeypatch.setattr(hinf.frequency, "candidates", lambda p: frequency.FAR ** np.c_[-1:2].T)
+    gain, grid = gain_of(system), grid_for(system)
+    values = np.array([gain(nu) for nu in grid])
+    crests = [
+        -minimize_scalar(
+            lambda t, k=k: -gain(grid[k - 1] + t * (grid[k + 1] - grid[k - 1])),
+            bounds=(0, 1), options={"xatol": 1e-9},
+        ).fun
+        for k in range(1, len(grid) - 1)
+        if values[k] >= max(values[k - 1], values[k + 1], 0.7 * values.max())
+    ]  # fmt: skip
+    found = ol.hinf_norm(system, engine="modal")
+    assert found == pytest.approx(max([*crests, values.max()]), rel=1e-9)
+
+
+@pytest.mark.parametrize("second", [0.999999, 1.000001])
+def test_two_chains_that_amplify_by_thirty_digits_are_told_apart(second, by_discs, monkeypatch):
+    n, speeds = 120, (1, 9)
+
+    def chain(speed):
+        return speed * (sparse.eye_array(n) - sparse.eye_array(n, k=-1))
+
+    def agents(matrix):
+        return ol.multi_agent(1 / s**2, ol.coupling(matrix), 1 + s / 2)
+
+    def peak(speed):
+        def gain(w):
+            own, link = -w * w + speed * (1 + 0.5j * w), speed * (1 + 0.5j * w)
+            steps = np.subtract.outer(np.arange(n), np.arange(n))
+            return np.linalg.norm(np.tril((link / own) ** steps.clip(0)) / own, 2)
+
+        bounds = 0.6 * speed**0.5, 1.05 * speed**0.5
+        return -minimize_scalar(lambda w: -gain(w), bounds=bounds, options={"xatol": 1e-10}).fun
+
+    peaks = np.array([peak(speed) for speed in speeds])
+    assert peaks[0] > 1e30
+    both = agents(sparse.block_diag([chain(speed) for speed in speeds]))
+    both = both.with_noise(sparse.diags_array(np.repeat([1, second * peaks[0] / peaks[1]], n)))
+    assert ol.hinf_norm(both) == pytest.approx(peaks[0] * max(1, second), rel=1e-9)
