@@ -15,13 +15,12 @@ from optlti.analysis.reduction import Quantity, Route
 from optlti.analysis.route import route
 from optlti.analysis.starts import Start
 from optlti.analysis.timebase import in_common_time
-from optlti.analysis.tracing import Trace, cost_of, traced
-from optlti.analysis.transient import by_initial_responses, peaks
+from optlti.analysis.tracing import Trace, traced
+from optlti.analysis.transient import by_initial_responses, curve_of, peaks
 from optlti.analysis.worst_transient import WorstTransient
 from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
-from optlti.numerics.large_norms import DenseNorm, MixedNorm, norm_for
 from optlti.numerics.norms import contracts
 from optlti.numerics.poles import Poles
 from optlti.numerics.powers import Powers
@@ -95,8 +94,8 @@ class Hump(Value):
             batches = self._parts.sample(max(100, _ENTRIES // self._parts.order**2), self._mode)[0]
         else:
             batches = [self._parts.blocks(start.modes)]
-        curves, lead = [_Norms(blocks, start) for blocks in batches], np.array(start.lead)
-        poles = Poles.join([curve.powers.form.poles for curve in curves])
+        curves, lead = [curve_of(blocks, start) for blocks in batches], np.array(start.lead)
+        poles = Poles.join([curve.poles for curve in curves])
 
         def afresh(times: Array) -> Array:
             table = np.vstack([curve.at(np.maximum(times - len(lead), 0)) for curve in curves])
@@ -104,15 +103,18 @@ class Hump(Value):
             values[times < len(lead)] = lead[times[times < len(lead)].astype(int)]
             return values
 
-        order = max(curve.powers.left.shape[-1] for curve in curves) + len(lead)
+        order = max(curve.poles.values.shape[-1] for curve in curves) + len(lead)
         cost = sum(curve.cost for curve in curves)
         norms = sampling.remembered(afresh, cost)
+
+        def last_seen(times: Array) -> int:
+            """A grid may step over a narrow peak, and all that is near its height."""
+            return int(np.flatnonzero((norms(times) >= 1e-3 * self) | (times <= self.step))[-1])
+
         if T is not None:
             times = sampling.chosen_times(T, poles)
         else:
-            times = sampling.default_times(
-                poles, order, lambda t: np.flatnonzero(norms(t) >= 1e-3 * self).max(initial=0), cost
-            )
+            times = sampling.default_times(poles, order, last_seen, cost)
         trace = Trace(times, norms(times)[None])
         if T is None or not np.ndim(T):
             peak = [float(self.step)] if T is None and math.isfinite(self.step) else []
@@ -213,28 +215,6 @@ def hump(
     result.name, result.dt, result._start = display_name(model), model.dt, sides
     result._parts, result._mode = parts, worst.mode
     return result
-
-
-class _Norms:
-    """The norms of a batch in time, through the modes of a block that is similar to them."""
-
-    def __init__(self, blocks: Blocks, start: Start) -> None:
-        self._norm: DenseNorm
-        if blocks.similar and start.of_one_node:
-            (form, mixing), start = blocks.similar, start.of_one_node
-            self._norm = MixedNorm(mixing)
-            #: Roughly the nanoseconds that one time takes.
-            self.cost = cost_of(1, min(blocks.order, 200), blocks.order)
-        else:
-            form, self._norm = norm_for(blocks.state_schur, *start.sides(blocks.order))
-            self.cost = cost_of(*blocks.A.shape)
-        self.powers = Powers(form, *start.sides(form.T.shape[-1]))
-
-    def at(self, times: Array) -> Array:
-        """Return a row for each block."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            runs = (np.nan_to_num(h, nan=1e300) for h in self.powers.at(times))
-            return np.hstack([self._norm.along(h) for h in runs])
 
 
 def _by_search(start: Start, blocks: Blocks) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.ndimage import minimum_filter1d
 
 from optlti.analysis.sampling import affordable
@@ -84,8 +85,8 @@ def traced(
             curve.scan(ends, steps[wide], int(max(most, budget)))
             rounds = np.clip(budget / 8 / len(ends) / len(coarse.values), 2, 7)
             curve.climb(ends, steps[wide], int(rounds))
-        curve.smooth(ends, budget // 2)
         curve.add(np.array(also))
+        curve.smooth(ends, budget // 2)
     return Trace(curve.times, curve.values, curve.times.searchsorted(ends) if len(ends) else None)
 
 
@@ -138,14 +139,19 @@ class _Tracer:
         return rows, heights, self.values[-1] if self._estimate else np.zeros(len(self.times))
 
     def rings(self, steps: Array, chosen: Array) -> Array:
-        """Mark the chosen intervals near which a few trial points stray from the chord."""
+        """Mark the chosen intervals near which a few trial points stray from a smooth curve."""
         owner, rank = _ranks(2 * chosen)
         widths, (rows, heights, errors) = np.diff(self.times)[owner], self._parts()
         shares = (rank + 0.1 + 0.8 * _jitter(len(owner))) / 2
         offsets = np.round(shares * widths / steps[owner]) * steps[owner]
         found = self._measure(self.times[owner] + offsets)[: len(rows)]
         before, after = rows[:, owner], rows[:, owner + 1]
-        stray = abs(found - before - (after - before) * (offsets / widths)) - errors[owner]
+        # Both are scaled, so that no power of a time or of a value overflows.
+        times, unit = self.times / self.times[-1], heights + (heights == 0)
+        cubic = CubicSpline(times, np.nan_to_num(rows / unit).clip(-1, 1), axis=1)
+        chord = before + (after - before) * (offsets / widths)
+        smooth = cubic(times[owner] + offsets / self.times[-1]) * unit
+        stray = np.fmin(abs(found - chord), abs(found - smooth)) - errors[owner]
         # A logarithmic axis shows what rings far below the height of the curve.
         local = 0.02 * np.maximum(abs(before), abs(after)) + 1e-6 * heights
         loud = (stray > np.minimum(_STRAY / 2 * heights, local)).any(axis=0)
@@ -244,6 +250,8 @@ class _Tracer:
             if not len(at):
                 break
             quarter = 2.0 ** np.ceil(np.log2(widths[at] / 4))
-            offsets = np.outer([1, 2, 3], quarter if self._continuous else np.maximum(quarter, 1))
-            self.add((t[at] + offsets)[offsets < widths[at]])
+            quarter = quarter if self._continuous else np.maximum(quarter, 1)
+            # Round times take few products, and `also` may not be one.
+            new = (t[at] // quarter + np.c_[1:4]) * quarter
+            self.add(new[new < t[at + 1]])
             budget -= 3 * len(at)

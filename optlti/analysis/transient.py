@@ -1,19 +1,23 @@
 """The norm ‖left·Aᵏ·right‖ that the hump and the settling time share, by either engine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import control as ct
 import numpy as np
 
 from optlti.analysis.starts import Start
+from optlti.analysis.tracing import cost_of
 from optlti.core.checks import Array
-from optlti.numerics import large_norms
-from optlti.numerics.large_responses import DenseResponse, MixedResponse
+from optlti.numerics import large_norms, snapshots
+from optlti.numerics.large_norms import MixedNorm, in_order
+from optlti.numerics.large_responses import response_of
 from optlti.numerics.large_transient import LargeTransient
 from optlti.numerics.norms import spectral_norms
+from optlti.numerics.poles import Poles
 from optlti.numerics.powers import Powers
-from optlti.numerics.stretches import LargeResponse
+from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.transient import Transient
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.stored import MAX_EXACT_ORDER
@@ -28,7 +32,9 @@ def peaks(blocks: Blocks, start: Start) -> Array:
     if blocks.order == 1:
         return np.tile([spectral_norms((left @ right)[None])[0], 0], (len(blocks), 1))
     if min(len(left), right.shape[1]) > _LARGE + len(blocks):
-        return np.array([LargeTransient(one, tolerance).run() for one in _large(blocks, start)])
+        return np.array(
+            [LargeTransient(response_of(one), tolerance).run() for one in _large(blocks, start)]
+        )
     form = blocks.state_schur
     # The search carries the rows along. A smaller form may be exact, and need its slow poles last.
     if min(len(left), blocks.order) > MAX_EXACT_ORDER:
@@ -42,17 +48,52 @@ def settling_times(blocks: Blocks, tol: float) -> Array:
     identity = np.eye(blocks.order)
     if blocks.order > _LARGE + len(blocks):
         each = _large(blocks, Start(identity, identity, ""))
-        return np.array([LargeTransient(one, 1e-13, tol).run()[1] for one in each])
+        return np.array([LargeTransient(response_of(one), 1e-13, tol).run()[1] for one in each])
     return Transient(Powers(blocks.state_schur, identity, identity)).settling(tol)
 
 
-def _large(blocks: Blocks, start: Start) -> Iterator[LargeResponse]:
-    if blocks.order >= large_norms.LARGE and blocks.similar and start.of_one_node:
+class Norms(NamedTuple):
+    """The norms of a batch in time."""
+
+    #: Returns a row for each block.
+    at: Callable[[Array], Array]
+    poles: Poles
+    #: Roughly the nanoseconds that one time takes.
+    cost: float
+
+
+def curve_of(blocks: Blocks, start: Start) -> Norms:
+    """Return the norms at any times."""
+    (left, right), n = start.sides(blocks.order), blocks.order
+    if len(blocks) == 1 and min(len(left), right.shape[1]) >= snapshots.FEWEST:
+        (one,) = _large(blocks, start, for_curve=True)
+        powers, norms = one.powers, lambda times: one.norms(times)[None]
+    else:
+        powers = Powers(blocks.state_schur, left, right)
+
+        def norms(times: Array) -> Array:
+            return np.hstack(
+                [spectral_norms(np.nan_to_num(h, nan=1e300)) for h in powers.at(times)]
+            )
+
+    def at(times: Array) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.nan_to_num(norms(times), nan=1e300)
+
+    return Norms(at, powers.form.poles, cost_of(len(blocks), min(n, 200), n))
+
+
+def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Snapshots]:
+    """Yield each block, through its modes if it is similar to them."""
+    fewest, coarse = snapshots.FEWEST if for_curve else large_norms.LARGE, not for_curve
+    if blocks.order >= fewest and blocks.similar and start.of_one_node:
         form, mixing = blocks.similar
-        yield MixedResponse(form, *start.of_one_node.sides(form.T.shape[-1]), mixing)
+        sides = start.of_one_node.sides(form.T.shape[-1])
+        yield Snapshots(form, *sides, MixedNorm(mixing), coarse)
     else:
         for i in range(len(blocks)):
-            yield DenseResponse(blocks.state_schur[i : i + 1], *start.sides(blocks.order))
+            form = blocks.state_schur[i : i + 1]
+            yield Snapshots(*in_order(form, *start.sides(blocks.order)), coarse)
 
 
 def by_initial_responses(

@@ -12,9 +12,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from optlti.core.checks import Array
-from optlti.numerics import norms
+from optlti.numerics import norms, strips
 from optlti.numerics.krylov import largest_eigenvalues
 from optlti.numerics.pairs import Mixing, applied, gains
+from optlti.numerics.strips import Strips
+from optlti.numerics.tiles import times
 from optlti.numerics.triangular import Triangular
 
 #: From this many rows and columns, anything but dense algebra is worth trying.
@@ -27,20 +29,18 @@ class DenseNorm:
     #: Where the recurrence keeps failing, this is spent, and then it is seldom tried.
     _credit = 3.0
 
+    def __init__(self) -> None:
+        #: With fewer rows or columns, it is not tried.
+        self._fewest = LARGE
+
     @cached_property
     def condition(self) -> float:
         """The norm is at most this many times the largest Frobenius norm in the batch."""
         return 1.0
 
-    def along(self, h: Array) -> Array:
-        """Return the norms of responses with the axes (system, time, output, input)."""
-        if len(h) > 1 or min(h.shape[2:]) < LARGE:
-            return norms.spectral_norms(h)
-        return np.array([[self.strongest(self.held(X[None]))[0] for X in h[0]]])
-
     def held(self, batch: Array) -> Array:
         """Return the array that stands for a matrix."""
-        return batch
+        return np.asarray(batch)
 
     def stacked(self, matrices: list[Array]) -> Array:
         """Return several such arrays in one shape, along a new first axis."""
@@ -56,21 +56,24 @@ class DenseNorm:
     def _formed(self, matrix: Array) -> Array:
         return matrix[0]
 
-    def _columns(self, matrix: Array) -> int:
-        return matrix.shape[-1]
+    def _shape(self, matrix: Array) -> tuple[int, ...]:
+        return matrix.shape[1:]
 
     def _square(
         self, matrix: Array, ceiling: float | None = None, vectors: list[Array] | None = None
     ) -> float:
         """Return the squared norm as `largest_eigenvalues` does, or NaN."""
-        if (size := self._columns(matrix)) < LARGE or self._credit <= 0:
+        rows, size = self._shape(matrix)
+        if min(rows, size) < self._fewest or self._credit <= 0:
             self._credit += 1 / 8
             return math.nan
 
         def squared(_: Array, x: Array) -> Array:
             return self._coimage(matrix, self.images(matrix[None], x[:, 0])[0])[:, None]
 
-        most = 20 + size // (6 if ceiling is None else 12)  # as much work as the dense way
+        most = 20 + min(rows, size) // (
+            6 if ceiling is None else 12
+        )  # as much work as the dense way
         (square,) = largest_eigenvalues(squared, 1, size, most, ceiling=ceiling, vectors=vectors)
         self._credit = self._credit - 1 if math.isnan(square) else min(self._credit + 1, 3)
         return float(square)
@@ -101,21 +104,18 @@ class MixedNorm(DenseNorm):
     """
 
     def __init__(self, mixing: Mixing) -> None:
+        self._fewest = 0  # forming the matrix costs more than the norm of a dense one
         # Sides of equal length make the condition nearly the least.
         out, into = mixing.left, mixing.right
         even = np.sqrt(np.linalg.norm(into, axis=1) / np.linalg.norm(out, axis=1))[:, None]
         self._out, self._into = (out.real + out.imag) * even, (into.real + into.imag) / even
         self.conjugates, paired = np.arange(len(out)), np.flatnonzero(out.imag.any(axis=1))
         self.conjugates[paired] = paired.reshape(-1, 2)[:, ::-1].ravel()
-        self._mixing = mixing
 
     @cached_property
     def condition(self) -> float:
         ones = np.ones((len(self._out), 1, 1, 1))
         return math.prod(gains(None, ones, x).item() for x in (self._out, self._into))
-
-    def along(self, h: Array) -> Array:
-        return gains(self._mixing.left, h, self._mixing.right)[None]
 
     def images(self, matrices: Array, vector: Array) -> Array:
         z = _each(self._into, vector.reshape(matrices.shape[-1], -1))
@@ -131,8 +131,8 @@ class MixedNorm(DenseNorm):
         y += matrix.imag[..., None] * self._into[self.conjugates, None, None]
         return applied(self._out.T, y).reshape(-1, y[0, 0].size)
 
-    def _columns(self, matrix: Array) -> int:
-        return self._into.shape[1] * matrix.shape[-1]
+    def _shape(self, matrix: Array) -> tuple[int, ...]:
+        return self._out.shape[1] * matrix.shape[1], self._into.shape[1] * matrix.shape[2]
 
 
 def _each(matrix: Array, vectors: Array) -> Array:
@@ -147,41 +147,57 @@ class BandNorm(DenseNorm):
     """
 
     def __init__(self, below: int) -> None:
+        super().__init__()
         self._below = below
 
     def held(self, batch: Array) -> Array:
-        sizes, n = abs(batch[0]), batch.shape[-1]
-        seen = ~(sizes <= 1e-18 * sizes.max(initial=0, where=np.isfinite(sizes)))
-        reach = np.where(seen.any(axis=1), n - seen[:, ::-1].argmax(axis=1) - np.arange(n), 1)
-        if (width := self._below + max(reach.max(), 1)) > n // 5:
-            return batch
-        band = np.zeros((width, n), batch.dtype)
-        for d, row in enumerate(band, -self._below):
-            row[max(d, 0) : n + min(d, 0)] = batch[0].diagonal(d)
-        return band[None]
+        """The diagonals are along the axis of the batch, and there are at least two."""
+        if not isinstance(batch, Strips) or not 0 < (top := abs(batch).max()) < math.inf:
+            return np.asarray(batch)
+        n, width = batch.shape[2], 2
+        for rows, columns, part in batch.placed():
+            seen = abs(part) > 1e-18 * top
+            if len(own := np.flatnonzero(seen.any(axis=1))):
+                reach = _ends(seen[own])[1] + columns.start - rows.start - own
+                width = max(width, self._below + int(reach.max()) + 1)
+        if width > n // 5:
+            return np.asarray(batch)
+        band = np.zeros((width, 1, n), batch.dtype)
+        for rows, columns, part in batch.placed():
+            # In a frame of zeros, a step down and to the right follows a diagonal.
+            h, start = len(part), rows.start - self._below
+            first, stop = max(columns.start, start), min(columns.stop, start + width + h - 1)
+            if first < stop:
+                frame = np.zeros((h + 2 * width, stop - first), batch.dtype)
+                frame[width : width + h] = part[:, first - columns.start : stop - columns.start]
+                j = np.arange(stop - first)
+                band[:, 0, first:stop] += frame[
+                    width + first - start + j - np.arange(width)[:, None], j
+                ]
+        return band
 
     def stacked(self, matrices: list[Array]) -> Array:
-        width = max(matrix.shape[1] for matrix in matrices)
-        if width == matrices[0].shape[2]:
+        if not all(map(_is_band, matrices)):
             return np.array([self._formed(matrix)[None] for matrix in matrices])
-        return np.array([np.pad(x, ((0, 0), (0, width - x.shape[1]), (0, 0))) for x in matrices])
+        width = max(map(len, matrices))
+        return np.array([np.pad(x, ((0, width - len(x)), (0, 0), (0, 0))) for x in matrices])
 
     def _sparse(self, band: Array) -> sparse.dia_array:
         offsets = np.arange(len(band)) - self._below
         return sparse.dia_array((band, offsets), shape=(band.shape[1],) * 2)
 
     def _formed(self, matrix: Array) -> Array:
-        return self._sparse(matrix[0]).toarray() if _is_band(matrix) else matrix[0]
+        return self._sparse(matrix[:, 0]).toarray() if _is_band(matrix) else matrix[0]
 
     def images(self, matrices: Array, vector: Array) -> Array:
         if not _is_band(matrices):
             return super().images(matrices, vector)
-        return np.array([self._sparse(band) @ vector for band in matrices[:, 0]])
+        return np.array([self._sparse(band) @ vector for band in matrices[:, :, 0]])
 
     def _contracts(self, matrix: Array) -> bool:
         if not _is_band(matrix):
             return super()._contracts(matrix)
-        return _room(_gram(matrix[0]), 1.0) is not None
+        return _room(_gram(matrix[:, 0]), 1.0) is not None
 
     def strongest(self, matrix: Array) -> tuple[float, Array]:
         """A level that leaves room is above the norm, and inverse iteration there nears it."""
@@ -190,7 +206,7 @@ class BandNorm(DenseNorm):
         size, vector = float(abs(matrix).max()), np.cos(np.arange(matrix.shape[-1]) ** 2)
         if not 0 < size < math.inf:
             return size, vector
-        gram = _gram(matrix[0] / size)
+        gram = _gram(matrix[:, 0] / size)
         low, high, share = gram[0].real.max(), 4 * abs(gram).max(axis=1).sum(), 0.5
         while high > low * (1 + 2e-14):
             middle = low + max((high - low) * share, 1e-14 * low)
@@ -205,22 +221,34 @@ class BandNorm(DenseNorm):
         return size * math.sqrt(high), vector / linalg.norm(vector)
 
 
-def norm_for(form: Triangular, left: Array, right: Array) -> tuple[Triangular, DenseNorm]:
-    """Return how to take ‖left·Aᵏ·right‖, and the form for it: a chain's states go in order."""
-    n = len(right)
-    if len(form.T) == 1 and n >= LARGE and all(np.array_equal(x, np.eye(n)) for x in (left, right)):
-        first, last = (form.basis[0] != 0).argmax(1), n - (form.inverse[0] != 0)[::-1].argmax(0)
-        order = np.argsort(first + last, kind="stable")
-        # The entry (i, j) is zero unless the states of j in T reach those of i.
-        reached = np.searchsorted(np.maximum.accumulate(last[order]), first[order])
-        if (below := int((np.arange(n) - reached).max())) < n // 20:
-            ordered = replace(form, basis=form.basis[:, order], inverse=form.inverse[:, :, order])
-            return ordered, BandNorm(below)
-    return form, DenseNorm()
+def in_order(
+    form: Triangular, left: Array, right: Array
+) -> tuple[Triangular, Array, Array, DenseNorm]:
+    """Return left·Aᵏ·right with a chain's states and signals in order, and how to take its norm."""
+    if len(form.T) > 1 or len(left) < strips.FEWEST:
+        return form, left, right, DenseNorm()
+    n, states = (
+        len(right),
+        np.argsort(_ends(form.basis[0])[0] + _ends(form.inverse[0].T)[1], kind="stable"),
+    )
+    form = replace(form, basis=form.basis[:, states], inverse=form.inverse[:, :, states])
+    left, right = (x[:, states] for x in (left, right.T))
+    left, right = (x[np.argsort(_ends(x)[0], kind="stable")] for x in (left, right))
+    # The entry (i, j) is zero unless the states of j in T reach those of i.
+    first = _ends(times(abs(left), abs(form.basis[0])))[0]
+    last = _ends(times(abs(right), abs(form.inverse[0].T)))[1]
+    below = (np.arange(len(left)) - np.searchsorted(np.maximum.accumulate(last), first)).max()
+    is_band = len(left) == len(right) and below < n // 20
+    return form, left, right.T, BandNorm(max(int(below), 0)) if is_band else DenseNorm()
+
+
+def _ends(X: Array) -> tuple[Array, Array]:
+    """Return the first and the last column that each row has an entry in."""
+    return (X != 0).argmax(axis=1), X.shape[1] - 1 - (X != 0)[:, ::-1].argmax(axis=1)
 
 
 def _is_band(matrices: Array) -> bool:
-    return matrices.shape[-2] < matrices.shape[-1]
+    return matrices.shape[-3] > 1
 
 
 def _gram(band: Array) -> Array:

@@ -7,23 +7,19 @@ import numpy as np
 from scipy.linalg import norm, solve_triangular
 
 from optlti.core.checks import Array
-from optlti.numerics.large_norms import DenseNorm, MixedNorm, norm_for
+from optlti.numerics.large_norms import DenseNorm, MixedNorm
 from optlti.numerics.lyapunov import bounds_all_powers
 from optlti.numerics.norms import room_left
-from optlti.numerics.pairs import Mixing
+from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.stretches import CONTROL, NODES, REMAINDER, LargeResponse, combined
-from optlti.numerics.triangular import Triangular
 
 
 class DenseResponse(LargeResponse):
     """A batch of one."""
 
-    def __init__(self, form: Triangular, left: Array, right: Array) -> None:
-        form, chosen = norm_for(form, left, right)
-        super().__init__(form, left, right, chosen)
-
     def stays_within(self, start: int, level: float) -> bool:
-        return bounds_all_powers(self.powers.form, self._rows(start)[0] / level, self._right[0])
+        (rows,), (right,) = np.asarray(self.snapshots.rows(start)), self.powers.right
+        return bounds_all_powers(self.powers.form, rows / level, right)
 
     @cached_property
     def _residues(self) -> tuple[Array, Array, Array]:
@@ -40,7 +36,7 @@ class DenseResponse(LargeResponse):
 
         That is within γ if ‖F⁻¹PG⁻ᴴ‖ ≤ 1, where FFᴴ = γ − Σ eᵢuᵢᵀūᵢ and GGᴴ = γ − Σ eᵢvᵢᴴvᵢ.
         """
-        if self.powers.merged:
+        if not self.powers.has_residues:
             return False
         powers, (kept, u, v) = self.powers, self._residues
         logs = powers.logs[0, kept]
@@ -73,9 +69,6 @@ class MixedResponse(LargeResponse):
 
     norm: MixedNorm
 
-    def __init__(self, form: Triangular, left: Array, right: Array, mixing: Mixing) -> None:
-        super().__init__(form, left, right, MixedNorm(mixing))
-
     def is_within_by_modes(self, start: int, length: float, level: float) -> bool:
         """A mode whose envelope is below the error of its quartic is left out of that."""
         powers = self.powers
@@ -89,3 +82,8 @@ class MixedResponse(LargeResponse):
         room = 1 - self.norm.condition * np.where(fast, envelopes, errors).max()
         slow = self._nodes(start, doublings, 4) * ~fast[:, None, None]
         return self.norm.within(combined(CONTROL[4], slow), level * room)
+
+
+def response_of(snapshots: Snapshots) -> LargeResponse:
+    """Return the response whose tests suit the way that its matrices are held."""
+    return (MixedResponse if isinstance(snapshots.norm, MixedNorm) else DenseResponse)(snapshots)

@@ -22,9 +22,9 @@ from optlti.numerics.transient import overflow, still_rings
 #: The most stretches that one search may take up.
 MAX_STRETCHES = 1_000_000
 
-#: A rough bound on the first ticks is this factor above the values that are seen there, and may
-#: take up so many stretches in each octave.
-_SLACK, _CEILING_STRETCHES = 1.1, 64
+
+class _LeftOutError(Exception):
+    """What the snapshots leave out of their rows has come to matter."""
 
 
 class LargeTransient:
@@ -35,6 +35,8 @@ class LargeTransient:
     ) -> None:
         self._response, self._tolerance = response, tolerance
         self._powers, self._for_peak, self._level = self._response.powers, level is None, level or 0
+        self._snapshots = response.snapshots
+        self._snapshots.depth *= self._for_peak
         self._phases = (0,) if self._powers.continuous else (0, 1)
         #: The tick of the peak so far, or the last one at which f is known to exceed the level.
         self._found = -1.0
@@ -44,11 +46,18 @@ class LargeTransient:
         self._cleared: set[float] = set()
         #: The curve that has the peak so far. It is proved last, since another may top it.
         self._held: Interpolant | None = None
-        self._ceilings: dict[int, float] = {}
         self._queue: list[tuple[float, int, int]] = []
 
     def run(self) -> tuple[float, float]:
         """Return the peak and its first time, or the level and the time from which it holds."""
+        try:
+            return self._search()
+        except _LeftOutError:
+            self._snapshots.thins = False
+            level = None if self._for_peak else self._level
+            return LargeTransient(self._response, self._tolerance, level).run()
+
+    def _search(self) -> tuple[float, float]:
         with np.errstate(over="ignore", invalid="ignore"), progress(None, "transient") as shown:
             end, period = self._climb()
             for _ in range(MAX_STRETCHES):
@@ -61,7 +70,7 @@ class LargeTransient:
                 elif not self._for_peak and end < self._found + period:
                     end = self._add_octave(end)
                 else:
-                    self._response.forget()
+                    self._snapshots.forget()
                     later = not self._for_peak and not self._powers.continuous
                     return self._level, max(self._found + later, 0) * self._powers.tick
         raise still_rings(MAX_STRETCHES)
@@ -80,13 +89,11 @@ class LargeTransient:
 
     def _contracts(self, tick: int) -> bool:
         """Return whether f cannot be larger so many ticks later, which are a power of two."""
-        (whole, repeats), form = self._response.is_identity, self._powers.form
+        (whole, repeats), form = self._snapshots.is_identity, self._powers.form
         if whole or not repeats:
             return repeats and self._value(tick) <= 1
         power = form.basis @ self._powers.power(tick.bit_length() - 1) @ form.inverse
-        return self._response.norm.within(
-            self._response.norm.held(self._powers.rounded(power))[None], 1
-        )
+        return self._response.norm.within(np.asarray(self._powers.rounded(power))[None], 1)
 
     def _peak_has_passed(self, start: int, end: int) -> bool:
         """Return whether f stays within the level after an octave."""
@@ -95,7 +102,7 @@ class LargeTransient:
             return True
         if 0.9 * self._value(start) < self._value(end) < self._value(start):
             return response.stays_within(end, level)
-        return not response.is_identity[1] and all(
+        return not self._snapshots.is_identity[1] and all(
             response.tail(end + phase) <= level for phase in self._phases
         )
 
@@ -111,13 +118,24 @@ class LargeTransient:
         heapq.heappush(self._queue, (-highest if self._for_peak else -start, start, level))
 
     def _value(self, tick: int) -> float:
-        return (self._values.get(tick) or self._record(tick, self._response.at(tick)))[0]
+        return (self._values.get(tick) or self._record(tick, self._snapshot(tick)))[0]
+
+    def _snapshot(self, tick: int) -> Array:
+        self._snapshots.floor = self._level
+        return self._snapshots.at(tick, tick)
 
     def _record(self, tick: float, matrix: Array) -> tuple[float, Array]:
         self._values[tick] = value, direction = self._response.norm.strongest(matrix)
         if not math.isfinite(value):
             raise overflow()
         if value > self._level * (1 + 4e-16 * self._for_peak):
+            least = min(
+                value * (1 - self._tolerance / 10), math.inf if self._for_peak else self._level
+            )
+            if least > self._snapshots.below_peak and not self._snapshots.reaches(
+                matrix, direction, least
+            ):
+                raise _LeftOutError
             self._found = tick if self._for_peak else max(self._found, tick)
             self._level = value if self._for_peak else self._level
         return value, direction
@@ -144,39 +162,8 @@ class LargeTransient:
         rings = error > gap > 0 and response.rings(start, length)
         if rings and response.is_within_by_modes(start, length, unit):
             return
-        if not self._starts_low(start, level):
-            self._add(start, level - 1)
-            self._add(start + length // 2, level - 1)
-
-    def _starts_low(self, start: int, level: int) -> bool:
-        """Return whether ‖Aᵏ⁺ʲ‖ ≤ ‖Aᵏ‖·‖Aʲ‖ rules out a late stretch, as on a slow rise."""
-        response, room = self._response, self._level / (self._value(start) or 1e-300)
-        if not (all(response.is_identity) and start >> level >= 4 and level > response.first):
-            return False
-        if not self._for_peak or self._value(start + (1 << level)) < self._value(start) / 2:
-            return False  # few stretches would share the cost of the ceiling
-        early = max(self._value(1 << k) for k in range(response.first, level + 1))
-        return _SLACK * early < room and self._ceiling(level) <= room
-
-    def _ceiling(self, level: int) -> float:
-        """Bound f on the first 2^level ticks, roughly; it is infinite if that takes too long."""
-        if level in self._ceilings:
-            return self._ceilings[level]
-        response, later = self._response, level > self._response.first
-        top = self._ceiling(level - 1) if later else 0.0
-        stack = [(later * (1 << level - 1) + phase, level - later) for phase in self._phases]
-        for _ in range(_CEILING_STRETCHES):
-            if not stack or math.isinf(top):
-                break
-            start, part = stack.pop()
-            top = max(top, *(_SLACK * self._value(start + k) for k in (0, 1 << part)))
-            if part <= 3:
-                top = max(top, *map(self._value, range(start, start + (1 << part), 2)))
-                continue
-            room = top * (1 - response.error(start, part, 4, top))
-            if not (room > top / _SLACK and response.is_within(start, part, 4, room)):
-                stack += [(start, part - 1), (start + (1 << part - 1), part - 1)]
-        return self._ceilings.setdefault(level, math.inf if stack else top)
+        self._add(start, level - 1)
+        self._add(start + length // 2, level - 1)
 
     def _settle(self, curve: Interpolant) -> None:
         if self._for_peak:

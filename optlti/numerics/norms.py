@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.numerics.strips import inner
 from optlti.numerics.tiles import times
 
 
@@ -84,9 +85,9 @@ def cholesky(X: Array, shift: float = 0.0) -> Array | None:
 
 def squared_norms(rows: Array, gramians: Array) -> tuple[Array, Array]:
     """Return trace(rows·gramian·rowsᴴ), and what rounding may have cancelled of it."""
-    sizes = np.sqrt(abs(np.einsum("...ii->...i", gramians)))
+    sizes = np.sqrt(abs(gramians.diagonal(axis1=-2, axis2=-1)))
     rounding = ((abs(rows) @ sizes[..., None]) ** 2).sum(axis=(-2, -1))
-    return abs(np.vecdot(rows, times(rows, gramians)).real.sum(axis=-1)), 1e-15 * rounding
+    return abs(inner(rows, times(rows, gramians))), 1e-15 * rounding
 
 
 def energies(rows: Array, gramians: Array) -> Array:

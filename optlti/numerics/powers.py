@@ -11,7 +11,8 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import tiles
 from optlti.numerics.norms import squared_norms
-from optlti.numerics.triangular import Triangular
+from optlti.numerics.strips import held, with_diagonal
+from optlti.numerics.triangular import Triangular, substituted
 
 #: The most complex numbers that one working array holds.
 WORKSPACE = 1 << 21
@@ -63,7 +64,24 @@ class Powers:
         #: The highest power of T itself, and what the same power of T + error adds to it.
         self._highest, self._factors = (first, error), [math.sqrt(self.tick) * self.right]
         self._gramians: dict[int, Array] = {}
-        self._ladder = [first if error is None else first + error]
+        self._ladder, self._first = [first if error is None else first + error], first
+        self._share = 0.0
+
+    def hold_as_strips(self) -> float:
+        """Take the powers of one large T as `Strips`; return the share of a row that they drop.
+
+        That changes each tick by far less than the slowest pole does, even in the user's units.
+        """
+        if self.form.error is not None:
+            return 0.0
+        spread = float(abs(self.form.basis).max()) * float(abs(self.form.inverse).max())
+        share = 1e-28 * np.clip(-self.logs.real.max(), 0, 1) / spread / spread
+        self._hold(share)
+        return share
+
+    def _hold(self, share: float) -> None:
+        self._ladder, self._share = [held(self._first, share)], share
+        self._highest = self._ladder[0], None
 
     def ticks(self, times: Array) -> Array:
         """Return `times` in whole ticks, which are first shortened if that would round one."""
@@ -87,12 +105,14 @@ class Powers:
             for diagonal in self._diagonal(np.exp(exponents * self.logs)):
                 self._highest = square, error = self._squared(*self._highest, diagonal)
                 self._ladder.append(square if error is None else square + error)
+                if self._share and not abs(square).max() < 1e5:  # it would amplify what was dropped
+                    self._hold(0.0)
+                    return self.power(level)
         return self._ladder[level]
 
     @staticmethod
     def _squared(power: Array, error: Array | None, diagonal: Array) -> tuple[Array, Array | None]:
-        square = tiles.times(power, power)
-        np.einsum("...ii->...i", square)[:] = diagonal
+        square = with_diagonal(tiles.times(power, power), diagonal)
         return square, None if error is None else power @ error + error @ (power + error)
 
     def increment(self) -> Array:
@@ -156,6 +176,16 @@ class Powers:
         poles = self.form.poles.values
         near = abs(poles[:, None] - poles[..., None]) <= 1e-9 * abs(poles[:, None])
         return near.sum(axis=(1, 2)) > poles.shape[-1]
+
+    @cached_property
+    def has_residues(self) -> bool:
+        """Whether one system has good eigenvectors. The last one alone may show that it has not."""
+        if self.merged.item():
+            return False
+        (T,), (poles,) = self.form.in_complex().T, self.form.poles.values
+        with np.errstate(all="ignore"):
+            last = substituted(T[:-1, :-1], poles[-1] - poles[:-1, None], T[:-1, -1:])
+        return bool(abs(last).max() < 1e8 and np.isfinite(self._eigenvectors[0]).all())
 
     @cached_property
     def _eigenvectors(self) -> tuple[Array, Array]:

@@ -10,17 +10,15 @@ needs a trace. With S = T² − I, the degree d and N double ticks, it is at mos
 
 import math
 from abc import ABC, abstractmethod
-from functools import lru_cache
 
 import numpy as np
 from scipy import linalg
 
 from optlti.core.checks import Array
-from optlti.numerics.large_norms import DenseNorm
 from optlti.numerics.norms import energies
-from optlti.numerics.powers import Powers
+from optlti.numerics.snapshots import Snapshots
+from optlti.numerics.strips import Strips
 from optlti.numerics.tiles import times
-from optlti.numerics.triangular import Triangular
 
 #: By degree, the largest value on [0, 1] of ∏(x − node), over the factorial of degree + 1.
 REMAINDER = {2: 0.04812 / 6, 4: 0.003547 / 120, 8: 3.68e-5 / 362880}
@@ -45,35 +43,25 @@ class LargeResponse(ABC):
     The `norm` says how such a matrix is held.
     """
 
-    def __init__(self, form: Triangular, left: Array, right: Array, norm: DenseNorm) -> None:
-        powers = Powers(form, left, right, coarse=True)
-        self.powers, self.norm = powers, norm
-        powers.require_horizon()
-        #: Whether each side is the identity.
-        self.is_identity = [np.array_equal(x, np.eye(form.T.shape[-1])) for x in (left, right)]
-        self._right, step = powers.right, powers.increment()
+    def __init__(self, snapshots: Snapshots) -> None:
+        self.snapshots, self.powers, self.norm = snapshots, snapshots.powers, snapshots.norm
+        self.powers.require_horizon()
+        self._right, step = self.snapshots.right, self.powers.increment()
         self._speed = float(abs(step).max())
         #: The level of the first stretch, in which no entry moves by much more than 1.
         self.first = max(3, 2 - math.frexp(self._speed)[1])
-        self._step = step / self._speed
+        self._step = (step.whole() if isinstance(step, Strips) else step) / self._speed
         square = times(self._step, self._step)
         self._steps = {2: times(square, self._step)}
         self._steps[4] = times(self._steps[2], square)
         self._steps[8] = times(times(self._steps[4], square), square)
-        self._gramians = {1: times(self._right, self._right.conj().mT)}
-        self._rows, self.at = lru_cache(12)(self._new_rows), lru_cache(12)(self._new_at)
-
-    def _new_rows(self, tick: int) -> Array:
-        if not (lowest := tick & -tick):
-            return self.powers.left
-        return times(self._rows(tick - lowest), self.powers.power(lowest.bit_length() - 1))
-
-    def _new_at(self, tick: int) -> Array:
-        return self.norm.held(self.powers.rounded(times(self._rows(tick), self._right)))
+        # Sixteen samples in the time of the fastest change do for a continuous energy.
+        stride = max(1, self.powers.first_level - 4)
+        self._gramians = {stride: times(self._right, self._right.conj().mT) * 2.0 ** (stride - 1)}
 
     def _nodes(self, start: int, level: int, degree: int) -> Array:
         return self.norm.stacked(
-            [self.at(start + (i << level) // degree) for i in range(degree + 1)]
+            [self.snapshots.at(start + (i << level) // degree, start) for i in range(degree + 1)]
         )
 
     def is_within(self, start: int, level: int, degree: int, room: float) -> bool:
@@ -106,14 +94,16 @@ class LargeResponse(ABC):
 
         reach = N * self._speed
         plain = bound(
-            times(self._rows(start), self._steps[degree]) * (reach ** (degree + 1) / unit)
+            times(self.snapshots.sketched(start), self._steps[degree])
+            * (reach ** (degree + 1) / unit)
         )
         if self.norm.condition * plain.max() < 1e-2 or reach < 1e3 or not start >> level:
             return plain
         # A stiff S blows up what rounding leaves of the fast modes, unless T damps each factor.
-        factor = self.powers.power(level - degree.bit_length() + 1) @ self._step * reach
-        earlier = self._rows(start - (1 << level)) / unit
-        damped = earlier @ np.linalg.matrix_power(factor, degree) @ self._step * reach
+        damping = self.powers.power(level - degree.bit_length() + 1)
+        damped = self.snapshots.sketched(start - (1 << level)) @ self._step * (reach / unit)
+        for _ in range(degree):
+            damped = damped @ damping @ self._step * reach
         return np.fmin(plain, bound(damped))
 
     def rings(self, start: int, length: int) -> bool:
@@ -127,7 +117,7 @@ class LargeResponse(ABC):
 
         Its square falls to zero by steps of at most ‖h·S‖ times the sum of two norms.
         """
-        rows, gramian = self._rows(start), self._gramian(self.powers.last_level(1e-20))
+        rows, gramian = self.snapshots.rows(start), self._gramian(self.powers.last_level(1e-20))
         unit = abs(rows).max() or 1.0
         level, slope = (energies(x / unit, gramian) ** 0.5 for x in (rows, rows @ self._step))
         return self.norm.condition * unit * math.sqrt(2 * self._speed * (level * slope).max())
@@ -139,10 +129,6 @@ class LargeResponse(ABC):
     @abstractmethod
     def is_within_by_modes(self, start: int, length: float, level: float) -> bool:
         """Return whether a stretch is within `level`, whatever the phases of its fast modes."""
-
-    def forget(self) -> None:
-        """Let go of the matrices at once; the caches and this object refer to each other."""
-        vars(self).clear()
 
 
 class Interpolant:

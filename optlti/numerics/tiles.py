@@ -10,7 +10,7 @@ _TILE = 100
 
 def times(A: Array, B: Array) -> Array:
     """Return A @ B, for two matrices or two batches of them."""
-    if min(*A.shape[-2:], B.shape[-1]) < 2 * _TILE:
+    if not type(A) is type(B) is np.ndarray or min(*A.shape[-2:], B.shape[-1]) < 2 * _TILE:
         return A @ B
     left, right = _occupied(A), _occupied(B)
     first, last = right.argmax(axis=1), right.shape[1] - right[:, ::-1].argmax(axis=1)

@@ -10,10 +10,20 @@ from scipy.linalg import expm
 from scipy.optimize import minimize_scalar
 
 import optlti as ol
-from optlti.numerics import krylov, large_norms, lyapunov
+from optlti.numerics import krylov, large_norms, lyapunov, snapshots, strips
 from optlti.numerics.triangular import lapack_form
 
 s, z = ct.tf("s"), ct.tf("z")
+
+
+@pytest.fixture(params=["compact", "dense"])
+def held(request, monkeypatch):
+    """Treat small systems as large ones, or no system."""
+    fewest = 0 if request.param == "compact" else 10**6
+    monkeypatch.setattr(large_norms, "LARGE", fewest)
+    monkeypatch.setattr(strips, "FEWEST", fewest)
+    monkeypatch.setattr(snapshots, "FEWEST", fewest + 20)
+    monkeypatch.setattr(strips, "HEIGHT", 14)
 
 
 def drawn(rng, kind):
@@ -73,9 +83,7 @@ def highest(system, left, right, count=400):
 
 
 @pytest.mark.parametrize("seed", draws(12))
-@pytest.mark.parametrize("large", [0, 10**6], ids=["by modes", "dense"])
-def test_against_iteration(seed, large, monkeypatch):
-    monkeypatch.setattr(large_norms, "LARGE", large)
+def test_against_iteration(seed, held):
     system = drawn(np.random.default_rng(seed), seed % 4)
     model = own_states(system)
     identity, n = np.eye(model.nstates), model.problem.n
@@ -111,9 +119,7 @@ def test_one_start_on_a_large_problem():
     ("agent", "controller"),
     [(1 / (s**2 + s), 1 + s / 2), (1 / (s**2 + 2 * s), 1), (0.1 / (z - 1) / (z - 0.2), 1)],
 )
-@pytest.mark.parametrize("large", [0, 10**6], ids=["by diagonals", "dense"])
-def test_the_plateau_of_a_platoon(agent, controller, large, monkeypatch):
-    monkeypatch.setattr(large_norms, "LARGE", large)
+def test_the_plateau_of_a_platoon(agent, controller, held, monkeypatch):
     verdicts = []
 
     def noted(*arguments):
@@ -161,8 +167,8 @@ def test_norms_by_diagonals(seed):
     entries = rng.normal(size=(3, n, n)) + (1j * rng.normal(size=(3, n, n)) if seed % 2 else 0)
     matrices = [np.tril(np.triu(X, -below), k) for X, k in zip(entries, (4, 15, n), strict=True)]
     norm = large_norms.BandNorm(below)
-    held = [norm.held(X[None] * 1e100) for X in matrices]
-    assert [X.shape[1] for X in held] == [below + 5, below + 16, n]
+    held = [norm.held(strips.Strips.of(X[None] * 1e100)) for X in matrices]
+    assert [len(X) for X in held] == [below + 5, below + 16, 1]
     for count in 2, 3:
         for X, one in zip(matrices, norm.stacked(held[:count]), strict=False):
             truth, (value, vector) = 1e100 * np.linalg.norm(X, 2), norm.strongest(one)
@@ -174,9 +180,7 @@ def test_norms_by_diagonals(seed):
 
 
 @pytest.mark.parametrize("seed", draws(4))
-@pytest.mark.parametrize("large", [0, 10**6], ids=["by diagonals", "dense"])
-def test_a_slow_rise_down_an_uneven_chain(seed, large, monkeypatch):
-    monkeypatch.setattr(large_norms, "LARGE", large)
+def test_a_slow_rise_down_an_uneven_chain(seed, held):
     rng, n = np.random.default_rng(seed), 60
     gains = rng.uniform(0.7, 1.3, n)
     chain = ol.coupling(sparse.diags_array([gains, -gains[1:]], offsets=[0, -1]))

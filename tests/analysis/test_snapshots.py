@@ -1,0 +1,122 @@
+"""Responses that are held as strips or by a few rows, against dense products."""
+
+import control as ct
+import numpy as np
+import pytest
+from oracles import draws, norms_of_powers
+from scipy import sparse
+from scipy.linalg import block_diag
+
+import optlti as ol
+from optlti.numerics import snapshots, strips
+from optlti.numerics.strips import Strips
+
+s, z = ct.tf("s"), ct.tf("z")
+
+
+@pytest.fixture
+def kept(monkeypatch):
+    """Lower the sizes from which matrices are held compactly, and list the rows that are kept."""
+    monkeypatch.setattr(strips, "FEWEST", 0)
+    monkeypatch.setattr(strips, "HEIGHT", 24)
+    monkeypatch.setattr(snapshots, "FEWEST", 40)
+    monkeypatch.setattr(snapshots, "_SKETCH", 20)
+    counts, thinned = [], snapshots.Snapshots._thinned
+
+    def noted(*arguments):
+        if (rows := thinned(*arguments)) is not None:
+            counts.append(rows.shape[1])
+        return rows
+
+    monkeypatch.setattr(snapshots.Snapshots, "_thinned", noted)
+    return counts
+
+
+@pytest.mark.parametrize("seed", draws(10))
+def test_the_algebra_of_strips(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(strips, "HEIGHT", int(rng.integers(1, 12)))
+    p, n = rng.integers(12, 40, 2)
+
+    def band(rows):
+        X = rng.normal(size=(rows, n)) + (1j * rng.normal(size=(rows, n)) if seed % 2 else 0)
+        first = rng.integers(-n, n)
+        return np.tril(np.triu(X, first), first + rng.integers(n))[None]
+
+    X, Y, A, values = band(p), band(p), band(n), rng.normal(size=(1, n))
+    x, y, a = map(Strips.of, (X, Y, A))
+    pairs = [
+        (x @ a, X @ A), (x @ A, X @ A), (X @ a, X @ A), (x + y, X + Y), (Y + x, X + Y),
+        (x.conj().mT @ y, X.conj().mT @ Y), (abs(x / 2).max(), abs(X / 2).max()),
+        (a.diagonal(), A.diagonal(0, 1, 2)), (strips.inner(x, y), np.vdot(X, Y).real),
+        (strips.with_diagonal(a, values), A + np.eye(n) * (values - A)),
+    ]  # fmt: skip
+    for found, expected in pairs:
+        np.testing.assert_allclose(np.asarray(found), expected, atol=1e-12)
+
+
+def model(rng, kind, n=90):
+    """Return a discrete A whose few slow modes are far from normal, ringing or badly scaled."""
+    slow = np.diag(rng.uniform(0.9, 0.97, 6)) + np.triu(rng.normal(size=(6, 6)), 1) / 10
+    turn = 0.98 * np.array([[np.cos(0.3), 4 * np.sin(0.3)], [-np.sin(0.3) / 4, np.cos(0.3)]])
+    A = block_diag(slow, turn, np.diag(rng.uniform(-0.1, 0.1, n - 8)))
+    V = np.eye(n) + rng.normal(size=(n, n)) / n**0.5 / 3
+    if kind == 1:
+        V = V * 10 ** rng.uniform(-3, 3, (n, 1))
+    if kind == 2:
+        A = A * np.exp(1j * rng.uniform(0, 0.2, (n, 1)))
+    return V @ A @ np.linalg.inv(V)
+
+
+@pytest.mark.parametrize("seed", draws(6))
+@pytest.mark.parametrize("left_out", [snapshots._LEFT_OUT, 30], ids=["as it is", "too much"])
+def test_a_few_rows_stand_for_all(seed, left_out, kept, monkeypatch):
+    monkeypatch.setattr(snapshots, "_LEFT_OUT", left_out)
+    A = model(np.random.default_rng(seed), seed % 3)
+    expected = norms_of_powers(A, 500)
+    peak = ol.hump(A, dt=True, engine="modal")
+    assert peak == pytest.approx(expected.max(), rel=1e-10)
+    assert peak.step == expected.argmax()
+    steps = np.arange(0, 500, 7)
+    np.testing.assert_allclose(peak.curve(steps)[1], expected[steps], rtol=1e-9)
+    tol = 1.001 * expected[300:].max()
+    settled = ol.settling_time(A, tol, dt=True, engine="modal")
+    assert settled == np.flatnonzero(expected > tol)[-1] + 1
+    assert min(kept) < 30
+
+
+def chain(n, weight=1.0):
+    return weight * (sparse.eye_array(n) - sparse.eye_array(n, k=-1))
+
+
+def test_a_chain_that_amplifies_by_twenty_digits(kept):
+    system = ol.multi_agent(0.5 / (z - 1) / (z - 0.2), ol.coupling(chain(60)))
+    expected, peak = norms_of_powers(system.A, 1300), ol.hump(system, engine="modal")
+    assert peak == pytest.approx(expected.max(), rel=1e-10)
+    assert peak > 1e19
+    assert kept
+    assert ol.settling_time(system, engine="modal") == np.flatnonzero(expected > 0.01)[-1] + 1
+    steps, values = peak.curve()
+    np.testing.assert_allclose(values, expected[steps.astype(int)], rtol=1e-9)
+
+
+def test_a_weak_link_into_a_chain_that_amplifies(kept):
+    """The short chain rings longest, and what little it passes on is what settles last."""
+    n, links = 100, sparse.lil_array(sparse.block_diag([chain(4, 1.27), chain(96)]))
+    links[4, 3] = 1e-38
+    system = ol.multi_agent(0.7 / (z - 1) / (z - 0.1), ol.coupling(links.tocsr()))
+    power, settled = np.eye(2 * n), int(ol.settling_time(system, engine="modal"))
+    A = sparse.csr_array(system.A)
+    for _ in range(settled - 1):
+        power = A @ power
+    assert np.linalg.norm(power, 2) > 0.01 >= np.linalg.norm(A @ power, 2)
+
+
+def test_the_curve_shows_a_narrow_peak_between_the_points_of_a_thin_grid(monkeypatch):
+    monkeypatch.setattr("optlti.analysis.transient.cost_of", lambda *_: 1e9)
+    peak = ol.hump(ol.multi_agent(1 / s**2, ol.coupling(chain(185)), 1 + 0.8 * s), engine="modal")
+    times, values = peak.curve()
+    assert values.max() == pytest.approx(peak, rel=1e-9)
+    assert values[-1] < 1e-3 * peak
+    assert np.count_nonzero(values > peak / 10) >= 5
+    assert times[-1] > peak.step
