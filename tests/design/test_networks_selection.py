@@ -121,6 +121,20 @@ def test_a_shortlist_holds_the_best_where_the_modes_mix(seed, monkeypatch):
     assert ol.best_leaders(system, 1).value == least(held, B[kept], C.T[kept].mT, 0)
 
 
+@pytest.mark.parametrize("loop", ["double integrators", "delayed", "Nesterov", "noisy sensors"])
+def test_rough_scores_find_the_best_first_leader(loop, monkeypatch):
+    """The average has an infinite variance, which the leader cancels."""
+    rng, n = np.random.default_rng(0), 40
+    graph = nx.path_graph(n)
+    B, C = rng.normal(size=(n, 5)), rng.normal(size=(9, n))
+    system = designs.LOOPS[loop](ol.network(graph)).with_noise(B).with_output(C)
+    case = designs.Case(system, dict.fromkeys(graph.edges, 1.0), [], B, C)
+    monkeypatch.setattr(mixed, "_EFFORT", 0)
+    monkeypatch.setattr(mixed, "_SHORTLIST", 3)
+    least = min(case.variance(held=[node]) for node in graph)
+    assert ol.best_leaders(system, 1).value == pytest.approx(least, rel=1e-6)
+
+
 def test_what_would_destabilize_is_skipped():
     star = ol.network(nx.star_graph(5))
     # An edge between two leaves leaves L at 6; on a ring of 6 any chord lifts it above 4.

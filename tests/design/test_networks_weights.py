@@ -267,3 +267,13 @@ def test_bad_arguments():
         ol.best_weights(LOOPS["feedthrough"](karate()))
     with pytest.raises(ValueError, match="white noise"):
         ol.best_weights(ol.multi_agent(ct.tf([1, 1], [1, 2]), karate()))
+
+
+def test_a_rate_with_a_floor_and_a_ceiling():
+    """Under 1 + 2s, a double integrator is slow at a small λ, and again at a large one."""
+    graph = nx.barabasi_albert_graph(30, 2, seed=1)
+    design = ol.best_weights(ol.multi_agent(1 / s**2, ol.network(graph), 1 + 2 * s), "rate")
+    values = np.linalg.eigvalsh(nx.laplacian_matrix(design.to_networkx()).toarray())[[1, -1]]
+    rates = [np.exp(np.roots([1, 2 * lam, lam]).real.max()) for lam in values]
+    assert rates == pytest.approx([design.value] * 2, rel=1e-7)
+    assert design.bound == pytest.approx(design.value, rel=1e-7)

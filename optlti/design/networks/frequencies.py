@@ -40,14 +40,19 @@ class Rule(NamedTuple):
         """
         h, inverse = self.at(values)
         slopes = self.slope[:, None] * inverse**2
-        K, rising = (h.T @ h.conj()).real, (slopes.T @ h.conj()).real
+        parts = np.vstack([h.real, h.imag])
+        K, rising = parts.T @ parts, np.vstack([slopes.real, slopes.imag]).T @ parts
         gaps = values[:, None] - values
         # Nearer than this, a derivative is more accurate than a difference.
         reach = 1e-5 * np.sqrt(K.diagonal() / ((abs(slopes) ** 2).sum(axis=0) + 1e-300))
         close = abs(gaps) <= np.minimum.outer(reach, reach)
-        apart = ((K * M) @ W - M @ (K * W)) / np.where(close, 1, gaps)
-        together = ((rising * M) @ W + M @ (rising * W).T) / 2
-        return float((K * W * M).sum()), 2 * np.where(close, together, apart)
+        found = ((K * M) @ W - M @ (K * W)) / np.where(close, 1, gaps)
+        first, second, (i, j) = rising * M, rising * W, np.nonzero(close)
+        if len(i) > 4 * len(values):
+            found[i, j] = (first @ W + M @ second.T)[i, j] / 2
+        else:
+            found[i, j] = (np.vecdot(first[i], W[j]) + np.vecdot(M[i], second[j])) / 2
+        return float((K * W * M).sum()), 2 * found
 
 
 class Frequencies:

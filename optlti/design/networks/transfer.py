@@ -1,0 +1,114 @@
+"""What one more edge or leader does to the transfer function, summed over frequencies."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from optlti.core.checks import Array
+from optlti.design.networks.candidates import Batch
+from optlti.design.networks.frequencies import Rule
+
+#: How closely the resolvents are expanded: for an exact score, and for a rough one.
+_EXACT, _ROUGH = 1e-9, 1e-2
+
+
+class Transfer:
+    """H = Cᵀ·diag(h)·B at each frequency, known by W = BBᵀ and M = CCᵀ along the modes.
+
+    If it `is_rough`, its scores have about two digits, and its products are in single precision.
+    Not so if the first mode is a network's `average`: a leader cancels its infinite variance.
+    """
+
+    def __init__(
+        self, rule: Rule, values: Array, W: Array, M: Array, is_rough: bool, average: bool
+    ) -> None:
+        self._rule, self._values, self._accuracy = rule, values, _ROUGH if is_rough else _EXACT
+        self._h, self._inverse = rule.at(values)
+        self._apart = int(average)
+        self._type = np.dtype(np.float32 if is_rough and not average else np.float64)
+        units = [S.diagonal().max() or 1.0 for S in (W, M)]
+        self._W, self._M = ((S / x).astype(self._type) for S, x in zip((W, M), units, strict=True))
+        self._unit = math.prod(units)
+
+    @property
+    def variance(self) -> float:
+        """The variance as it is now."""
+        parts = np.vstack([self._h.real, self._h.imag])
+        return self._unit * float(np.vdot(parts.T @ parts, self._W * self._M))
+
+    @cached_property
+    def _expansion(self) -> tuple[Array, Array]:
+        """Real functions of λ, and the coefficients of each 1/p, and last of 1."""
+        table = np.nan_to_num(np.vstack([self._inverse, np.ones(len(self._values))]))
+        own, table = np.hsplit(table, [self._apart])
+        rows = abs(table).max(axis=1, keepdims=True)
+        columns = abs(table / rows).max(axis=0)
+        scaled = table / rows / columns
+        _, sizes, basis = np.linalg.svd(np.vstack([scaled.real, scaled.imag]), full_matrices=False)
+        kept = basis[sizes > self._accuracy * sizes[0]]
+        functions = block_diag(np.eye(self._apart), kept * columns)
+        return functions.astype(self._type), np.c_[own, rows * (scaled @ kept.T)]
+
+    def changes(self, E: Array, leaders: bool) -> Array:
+        """Return what each row e of E adds to the variance, as an edge or as a leader.
+
+        H gains gain·Cᵀv·vᵀB, where v = e/p. A leader also loses what passed straight through it,
+        which is such a term with v = e. All the v are combinations of a few.
+        """
+        rule, (basis, coefficients), n = self._rule, self._expansion, E.shape[1]
+        below = rule.p[1] * (E**2 @ self._inverse.T) + (not leaders)
+        terms = [(rule.slope / below, coefficients[:-1])]
+        if leaders and rule.N[1].any():
+            terms.append((-rule.N[1] / rule.p[1], np.tile(coefficients[-1], (len(rule.slope), 1))))
+        found, h, run = np.zeros(len(E)), self._h.conj(), max(1, 2**17 // self._h.size)
+        for start in range(0, len(E), 16 * run):
+            some = slice(start, start + 16 * run)
+            v = E[some, None].astype(self._type) * basis
+            Wv, Mv = ((v.reshape(-1, n) @ S).reshape(v.shape) for S in (self._W, self._M))
+            noise, output = Wv @ v.mT, Mv @ v.mT
+            for gain, a in terms:
+                part = 2 * _inner(a, Wv, Mv, h, run)
+                for other, b in terms:
+                    overlap = np.vecdot(b, a @ noise) * np.vecdot(b, a @ output)
+                    part += np.broadcast_to(other, below.shape)[some].conj() * overlap
+                found[some] += (np.broadcast_to(gain, below.shape)[some] * part).sum(axis=1).real
+        return self._unit * found
+
+    def features(self, batch: Batch, V: Array, points: Sequence[float]) -> Array:
+        """Return, in columns, figures of edges of which their `changes` are nearly a sum.
+
+        They are the slope of J by a candidate's weight, and for the resolvent at each real point,
+        that slope as the candidate damps it, and the two terms that a frequency there would give.
+        """
+        W, M, V = self._W, self._M, V.astype(self._type)
+        slope = _scaled(self._rule.gradient(self._values, W, M)[1]).astype(self._type)
+        slope, columns = batch.forms(V @ (slope + slope.T) @ V.T), []
+        for point in points:
+            r = 1 / (self._values - point * (1 - 1e-12))
+            scaled = V * (unit := _scaled(r).astype(self._type))
+            X, Y = scaled @ W, scaled @ M
+            below = 1 + abs(r).max() * batch.forms(scaled @ V.T)
+            cross = (X * unit) @ Y.T
+            squared = batch.forms(X @ scaled.T) * (batch.forms(Y @ scaled.T) / below)
+            columns += [x / below for x in (slope, batch.forms(cross + cross.T), squared)]
+        return np.array([*columns, slope]).T
+
+
+def _scaled(x: Array) -> Array:
+    return x / (abs(x).max() or 1)
+
+
+def _inner(a: Array, first: Array, second: Array, h: Array, run: int) -> Array:
+    """Return Σ (a·first)(a·second)h over the modes, for each frequency and each of a real stack."""
+    kind, found = np.result_type(first, np.complex64), []
+    sizes = [abs(x).max(axis=1) + 1e-300 for x in (a, h)]
+    a, h = (np.ascontiguousarray(x.T / size, kind) for x, size in zip((a, h), sizes, strict=True))
+    for k in range(0, len(first), run):
+        left, right = ((X[k : k + run].mT @ a.view(X.dtype)).view(kind) for X in (first, second))
+        left *= right
+        left *= h
+        found.append(left.sum(axis=1))
+    return np.vstack(found) * (sizes[0] ** 2 * sizes[1])
