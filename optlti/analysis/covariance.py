@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from optlti.analysis.impulse import Response, ResponseList, response_of
 from optlti.analysis.reduction import Quantity
-from optlti.analysis.responses import Responses, Sequences, by_impulse_response, squares
+from optlti.analysis.responses import Responses, by_impulse_response, squares
 from optlti.analysis.route import route
 from optlti.analysis.variance import COVARIANCE, between, by_kernel
 from optlti.core import checks
@@ -94,13 +94,13 @@ def _by_toolbox(step: float, blocks: Blocks) -> Iterator[tuple[int, Array]]:
     return ((index, (h @ h.mT).sum(axis=0)) for index, h in _so_far(blocks, step))
 
 
-def _growth(times: Array, sequences: Sequences, try_toolbox: bool) -> Quantity:
+def _growth(times: Array, whole: Responses, try_toolbox: bool) -> Quantity:
     """Return Σ‖h‖², summed or integrated up to each time."""
 
     def kernel(blocks: Blocks) -> Array:
         direct = squares(blocks.D[:, None]) + np.zeros(len(times))
         direct[(direct > 0) & blocks.continuous] = np.inf
-        return direct + sequences(blocks).energies(times) if blocks.order else direct
+        return direct + whole.turned(blocks).energies(times) if blocks.order else direct
 
     def toolbox(blocks: Blocks) -> Iterator[tuple[int, Array]]:
         for index, h in _so_far(blocks, times.max()):
@@ -109,7 +109,7 @@ def _growth(times: Array, sequences: Sequences, try_toolbox: bool) -> Quantity:
     def mixed(blocks: Blocks, mixing: Mixing) -> Array:
         direct = mixing.squares(blocks.D[:, None])
         direct[(direct > 0) & blocks.continuous] = np.inf
-        return direct + mixing.energies(sequences(blocks), times)
+        return direct + mixing.energies(whole.sequences(blocks), times)
 
     return Quantity(
         kernel, toolbox if try_toolbox else lambda _: (), size=len(times), mixed=mixed, steps=times
@@ -162,7 +162,7 @@ def variance_response(
             )
 
         def so_far(times: Array, toolbox: bool) -> tuple[Array, Array | None, str]:
-            values, error, used = whole.parts.sum_curves(_growth(times, whole.sequences, toolbox))
+            values, error, used = whole.parts.sum_curves(_growth(times, whole, toolbox))
             return values[None], error, used
 
         last = whole.parts.horizon if T is None else T

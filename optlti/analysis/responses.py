@@ -18,18 +18,26 @@ from optlti.analysis.tracing import Trace, cost_of, traced
 from optlti.analysis.variance import total_variance
 from optlti.core.checks import Array
 from optlti.core.value import Value
+from optlti.numerics import snapshots
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import Poles
 from optlti.numerics.powers import Powers
+from optlti.numerics.turned import Turned
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.plain import Model
 
 #: Builds the sequences CAᵏB of some blocks.
-Sequences = Callable[[Blocks], Powers]
+Sequences = Callable[[Blocks], Powers | Turned]
 
 #: Gives curves at some times, their error if they are an estimate, and the engine. With the flag
 #: off, the toolbox is not tried.
 Evaluation = Callable[[Array, bool], tuple[Array, Array | None, str]]
+
+
+def _turned(blocks: Blocks) -> Powers | Turned:
+    if len(blocks) > 1 or min(blocks.order, *blocks.D.shape[1:]) < snapshots.FEWEST:
+        return blocks.responses()
+    return Turned(blocks.schur, blocks.C[0], blocks.B[0])
 
 
 def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Array]:
@@ -37,8 +45,8 @@ def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Ar
     done, steps = 0, times if blocks.continuous else np.maximum(times - 1, 0)
     shape = len(blocks), len(times), *blocks.D.shape[1:]
     for run in sequences(blocks).at(steps) if blocks.order else [np.zeros(shape, blocks.D.dtype)]:
-        if not blocks.continuous:
-            run[:, times[done : done + run.shape[1]] == 0] = blocks.D[:, None]
+        if not blocks.continuous and (first := times[done : done + run.shape[1]] == 0).any():
+            run[:, first] = blocks.D[:, None]
         done += run.shape[1]
         yield run
 
@@ -87,14 +95,19 @@ class Responses:
             [Poles.of(np.empty(0), self.parts.continuous), *(one.poles for one in self._probes)]
         )
         #: A curve is evaluated several times, and the powers of a large A are its main cost.
-        self.sequences: Sequences = lru_cache(4)(Blocks.responses)
+        self.sequences = lru_cache(4)(Blocks.responses)
+        #: Those that need only have the right Frobenius norms.
+        self.turned: Sequences = lru_cache(4)(_turned)
         self.cost = sum(cost_of(*one.C.shape) for one in self._probes) * (1 if whole else 30)
 
-    def curves(self, measure: Callable[[Array], Array], times: Array, toolbox: bool) -> Quantity:
+    def curves(
+        self, measure: Callable[[Array], Array], times: Array, toolbox: bool, of_norms: bool = False
+    ) -> Quantity:
         """Return the quantity that `measure` makes of h; it puts the times on the last axis."""
+        sequences = self.turned if of_norms else self.sequences
 
         def kernel(blocks: Blocks) -> Array:
-            return np.concatenate(list(map(measure, by_powers(blocks, times, self.sequences))), -1)
+            return np.concatenate(list(map(measure, by_powers(blocks, times, sequences))), -1)
 
         def by_toolbox(blocks: Blocks) -> Iterator[tuple[int, Array]]:
             return ((i, measure(h[None])[0]) for i, h in by_impulse_response(blocks, times))
@@ -109,7 +122,7 @@ class Responses:
 
         def end(times: Array) -> int:
             kernel = self.curves(
-                lambda h: np.hypot.reduce(abs(h), axis=(2, 3)), times, False
+                lambda h: np.hypot.reduce(abs(h), axis=(2, 3)), times, False, True
             ).kernel
             with np.errstate(over="ignore", invalid="ignore"):
                 norms = [np.sqrt(one.weights)[:, None] * kernel(one) for one in self._probes]
@@ -156,7 +169,7 @@ class Responses:
 
         def scaled(at: Array, shift: int) -> tuple[Array, Array | None, str]:
             factor = math.ldexp(1, shift)
-            quantity = self.curves(lambda h: squares(h * factor if shift else h), at, toolbox)
+            quantity = self.curves(lambda h: squares(h * factor if shift else h), at, toolbox, True)
 
             def mixed(blocks: Blocks, mixing: Mixing) -> Array:
                 runs = by_powers(blocks, at, self.sequences)

@@ -15,8 +15,7 @@ from optlti.core.checks import Array
 from optlti.numerics import norms, strips
 from optlti.numerics.krylov import largest_eigenvalues
 from optlti.numerics.pairs import Mixing, applied, gains
-from optlti.numerics.strips import Strips
-from optlti.numerics.tiles import times
+from optlti.numerics.strips import Strips, times
 from optlti.numerics.triangular import Triangular
 
 #: From this many rows and columns, anything but dense algebra is worth trying.

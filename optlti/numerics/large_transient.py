@@ -70,7 +70,6 @@ class LargeTransient:
                 elif not self._for_peak and end < self._found + period:
                     end = self._add_octave(end)
                 else:
-                    self._snapshots.forget()
                     later = not self._for_peak and not self._powers.continuous
                     return self._level, max(self._found + later, 0) * self._powers.tick
         raise still_rings(MAX_STRETCHES)
@@ -122,7 +121,7 @@ class LargeTransient:
 
     def _snapshot(self, tick: int) -> Array:
         self._snapshots.floor = self._level
-        return self._snapshots.at(tick, tick)
+        return self._snapshots.held(tick, tick)
 
     def _record(self, tick: float, matrix: Array) -> tuple[float, Array]:
         self._values[tick] = value, direction = self._response.norm.strongest(matrix)

@@ -9,7 +9,7 @@ from optlti.core.checks import Array
 from optlti.numerics.compensated import Pair, adjoint, leading_bits, product, total
 from optlti.numerics.norms import cholesky
 from optlti.numerics.poles import EPS, TRUSTED
-from optlti.numerics.tiles import times
+from optlti.numerics.strips import times
 from optlti.numerics.triangular import Triangular
 
 _REFINEMENTS = 4

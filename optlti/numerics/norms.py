@@ -10,7 +10,6 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.numerics.strips import inner
-from optlti.numerics.tiles import times
 
 
 def spectral_norms(matrices: Array) -> Array:
@@ -87,7 +86,7 @@ def squared_norms(rows: Array, gramians: Array) -> tuple[Array, Array]:
     """Return trace(rows·gramian·rowsᴴ), and what rounding may have cancelled of it."""
     sizes = np.sqrt(abs(gramians.diagonal(axis1=-2, axis2=-1)))
     rounding = ((abs(rows) @ sizes[..., None]) ** 2).sum(axis=(-2, -1))
-    return abs(inner(rows, times(rows, gramians))), 1e-15 * rounding
+    return abs(inner(rows, rows @ gramians)), 1e-15 * rounding
 
 
 def energies(rows: Array, gramians: Array) -> Array:

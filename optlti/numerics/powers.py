@@ -9,9 +9,8 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics import tiles
+from optlti.numerics import strips
 from optlti.numerics.norms import squared_norms
-from optlti.numerics.strips import held, with_diagonal
 from optlti.numerics.triangular import Triangular, substituted
 
 #: The most complex numbers that one working array holds.
@@ -43,7 +42,7 @@ class Powers:
 
         `coarse` ones do so to half as many digits, which is enough for the time of a peak.
         """
-        self.left, self.right = tiles.times(left, form.basis), tiles.times(form.inverse, right)
+        self.left, self.right = strips.times(left, form.basis), strips.times(form.inverse, right)
         self.continuous, self.form = form.poles.continuous, form
         self.is_real = form.is_real and not (np.iscomplexobj(left) or np.iscomplexobj(right))
         #: The share of a residue that covers its rounding, and the error that it leaves out.
@@ -59,29 +58,28 @@ class Powers:
         if self.continuous:
             self.tick = 2.0 ** (math.floor(math.log2(shortest)) - self.first_level)
             self.logs, small = self.logs * self.tick, first * self.tick
-            first = np.eye(first.shape[-1]) + small + tiles.times(small, small) / 2
-        error = None if self.form.error is None else self.form.error * self.tick
-        #: The highest power of T itself, and what the same power of T + error adds to it.
-        self._highest, self._factors = (first, error), [math.sqrt(self.tick) * self.right]
+            first = np.eye(first.shape[-1]) + small + strips.times(small, small) / 2
+        self._first, self._factors = first, [math.sqrt(self.tick) * self.right]
         self._gramians: dict[int, Array] = {}
-        self._ladder, self._first = [first if error is None else first + error], first
-        self._share = 0.0
+        self._start_ladder(0.0)
 
-    def hold_as_strips(self) -> float:
-        """Take the powers of one large T as `Strips`; return the share of a row that they drop.
+    def _start_ladder(self, share: float) -> None:
+        first, error = strips.held(self._first, share), self.form.error
+        error = None if error is None else error * self.tick
+        #: The highest power of T itself, and what the same power of T + error adds to it.
+        self._highest, self._share = (first, error), share
+        self._ladder = [first if error is None else first + error]
 
-        That changes each tick by far less than the slowest pole does, even in the user's units.
+    def drop_far_entries(self) -> float:
+        """Let the `Strips` of a large T drop a share of each row, and return it.
+
+        That changes a tick by far less than the slowest pole does, even in the user's units. It
+        does not suit a response that may consist of such entries alone.
         """
-        if self.form.error is not None:
-            return 0.0
-        spread = float(abs(self.form.basis).max()) * float(abs(self.form.inverse).max())
-        share = 1e-28 * np.clip(-self.logs.real.max(), 0, 1) / spread / spread
-        self._hold(share)
-        return share
-
-    def _hold(self, share: float) -> None:
-        self._ladder, self._share = [held(self._first, share)], share
-        self._highest = self._ladder[0], None
+        if isinstance(self._ladder[0], strips.Strips):
+            spread = float(abs(self.form.basis).max()) * float(abs(self.form.inverse).max())
+            self._start_ladder(1e-28 * np.clip(-self.logs.real.max(), 0, 1) / spread / spread)
+        return self._share
 
     def ticks(self, times: Array) -> Array:
         """Return `times` in whole ticks, which are first shortened if that would round one."""
@@ -106,13 +104,13 @@ class Powers:
                 self._highest = square, error = self._squared(*self._highest, diagonal)
                 self._ladder.append(square if error is None else square + error)
                 if self._share and not abs(square).max() < 1e5:  # it would amplify what was dropped
-                    self._hold(0.0)
+                    self._start_ladder(0.0)
                     return self.power(level)
         return self._ladder[level]
 
     @staticmethod
     def _squared(power: Array, error: Array | None, diagonal: Array) -> tuple[Array, Array | None]:
-        square = with_diagonal(tiles.times(power, power), diagonal)
+        square = strips.with_diagonal(power @ power, diagonal)
         return square, None if error is None else power @ error + error @ (power + error)
 
     def increment(self) -> Array:
@@ -126,7 +124,7 @@ class Powers:
     def ladder(self, top: int) -> Array:
         """Return the powers at the levels 0 to `top`, along a new first axis."""
         self.power(top)
-        return np.array(self._ladder[: top + 1])
+        return np.array([np.asarray(power) for power in self._ladder[: top + 1]])
 
     def advanced(self, ticks: float, rows: Array) -> Array:
         """Return `rows`, one matrix for each system, times T to the power `ticks`."""
@@ -146,18 +144,27 @@ class Powers:
     def doubled(self, gramian: Array, level: int) -> Array:
         """Return the Gramian of twice as long, from that of 2^level ticks."""
         power = self.power(level)
-        return gramian + tiles.times(tiles.times(power, gramian), power.conj().mT)
+        return gramian + power @ gramian @ power.conj().mT
 
-    def _gramian(self, level: int) -> Array:
+    def gramian(self, level: int) -> Array:
         """Return RRᴴ for the `_factor` R. Those of very short times are seldom wanted again."""
-        known, first = self._gramians, self._factors[0]
-        start = max((k for k in known if k <= level), default=0)
-        gramian = known[start] if start in known else first @ first.conj().mT
+        known = self._gramians
+        start = max((k for k in known if k <= level), default=min(level, self.first_level) - 13)
+        gramian = known[start] if start in known else self._by_simpson(start := max(start, 0))
         for k in range(start + 1, level + 1):
             gramian = self.doubled(gramian, k - 1)
-            if k >= min(level, self.first_level - 12):
+            if k >= min(level, self.first_level) - 4:
                 known[k] = gramian
         return gramian
+
+    def _by_simpson(self, level: int) -> Array:
+        """Return the Gramian of a time that is so short that three samples give it."""
+        first = strips.held(self._factors[0])
+        if not level:
+            return first @ first.conj().mT
+        middle, last = (self.power(k) @ first for k in (level - 1, level))
+        a, b, c = (x @ x.conj().mT for x in (first, middle, last))
+        return (a + b * 4 + c) * (2.0**level / 6)
 
     def _factor(self, level: int) -> Array:
         """Return R with RRᴴ the sum, or integral, of Tᵏ·right·(Tᵏ·right)ᴴ over 2^level ticks.
@@ -264,8 +271,9 @@ class Powers:
         if not self.continuous and 64 < times.max() < 2 * len(times) and self.right.shape[-1] == 1:
             yield self._every_step(int(times.max()) + 1)[:, times.astype(int)]
             return
+        right = strips.held(self.right)
         for rows, _ in self._walk(times, with_energy=False):
-            yield self.rounded(_times(rows, self.right))
+            yield self.rounded(_times(rows, right))
 
     def _every_step(self, count: int) -> Array:
         """Return h₀, h₁, … for one input, as every 64th row left·Tᵏ times 64 columns Tʲ·right."""
@@ -300,7 +308,8 @@ class Powers:
                 before, made = rows.take(parents, axis=1), slice(done, done := done + len(parents))
                 rows[:, made] = _times(before, self.power(level))
                 if with_energy:
-                    energy[:, made] = energy.take(parents, axis=1) + self._gained(before, level)
+                    so_far = energy.take(parents, axis=1)
+                    energy[:, made] = so_far + self.gained(before, level, so_far)
             yield rows.take(found, axis=1), energy.take(found, axis=1) if with_energy else energy
 
     def _tick_by_tick(self, ticks: Array, with_energy: bool) -> Iterator[tuple[Array, Array]]:
@@ -312,18 +321,22 @@ class Powers:
             at, rows, energy = path[-1]
             while at < tick:
                 level = (tick - at).bit_length() - 1
-                energy = energy + self._gained(rows, level) if with_energy else energy
+                energy = energy + self.gained(rows, level, energy) if with_energy else energy
                 at, rows = at + (1 << level), _times(rows, self.power(level))
                 path.append((at, rows, energy))
             yield rows, energy
 
-    def _gained(self, rows: Array, level: int) -> Array:
-        """Return the energy of the 2^level ticks that follow each of these rows."""
+    def gained(self, rows: Array, level: int, before: Array | float) -> Array:
+        """Return the energy of the 2^level ticks that follow each of these rows.
+
+        It is accurate once added to the energy `before` them.
+        """
         if rows.shape[-1] >= _MANY_STATES:  # a factor takes a QR, so it waits until it is needed
-            found, rounding = squared_norms(rows, self._gramian(level)[:, None])
-            if (rounding <= 1e-12 * found).all():
+            gramian = self.gramian(level)
+            found, rounding = squared_norms(rows, gramian[:, None] if len(rows) > 1 else gramian)
+            if (rounding <= 1e-10 * (before + found)).all():
                 return found
-        return (abs(_times(rows, self._factor(level))) ** 2).sum(axis=(2, 3))
+        return (abs(_times(np.asarray(rows), self._factor(level))) ** 2).sum(axis=(-2, -1))
 
 
 def _real_norms(rows: Array) -> Array:
@@ -358,5 +371,5 @@ def _ancestry(ticks: Array) -> tuple[list[tuple[int, Array]], Array]:
 def _times(rows: Array, matrices: Array) -> Array:
     """Multiply (systems, ticks, p, n) by (systems, n, m), with one large product a system."""
     flat = rows.reshape(len(rows), -1, rows.shape[-1])
-    product = flat * matrices if matrices.shape[1] == 1 else tiles.times(flat, matrices)
+    product = flat * matrices if matrices.shape[1] == 1 else flat @ matrices
     return product.reshape(*rows.shape[:-1], -1)

@@ -7,7 +7,10 @@ once in 10¹² times.
 """
 
 import math
+import weakref
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache, reduce
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -17,11 +20,10 @@ from optlti.numerics import strips
 from optlti.numerics.large_norms import DenseNorm
 from optlti.numerics.powers import Powers
 from optlti.numerics.strips import Strips
-from optlti.numerics.tiles import times
 from optlti.numerics.triangular import Triangular
 
 #: How many random rows stand for what is left out, and the factor that makes them a bound.
-_PROBES, _SAFETY = 16, 2.0
+PROBES, _SAFETY = 16, 2.0
 
 #: The same for all the rows, in a bound on an energy. It fails once in 10¹¹ times.
 _SKETCH, _SKETCH_SAFETY = 64, 2.2 / 8
@@ -33,11 +35,23 @@ _LEFT_OUT = 3e-8
 FEWEST = 100
 
 
+Result = TypeVar("Result")
+
+
+def recent(method: Callable[[int, int], Result], count: int | None) -> Callable[[int, int], Result]:
+    """Cache a method without keeping its object, and all the matrices of that, alive."""
+    weak = weakref.WeakMethod(method)
+    return lru_cache(count)(lambda tick, origin: cast(Callable[..., Result], weak())(tick, origin))
+
+
 class Snapshots:
     """The response at whole ticks, as `norm` holds it."""
 
     #: A norm need not be accurate below this floor, or below this share of its octave's largest.
     floor, depth = 0.0, 1e-3
+
+    #: Whether the response is large at first, as that of a state is.
+    _sees_near_entries = True
 
     def __init__(
         self, form: Triangular, left: Array, right: Array, norm: DenseNorm, coarse: bool
@@ -52,7 +66,8 @@ class Snapshots:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        powers, share = self.powers, self.powers.hold_as_strips()
+        powers = self.powers
+        share = powers.drop_far_entries() if self._sees_near_entries else 0.0
         self._left, self.right = (strips.held(x, share) for x in (powers.left, powers.right))
         # A full side is turned into a triangle, unless the response is its real part.
         if isinstance(powers.power(0), Strips) and np.iscomplexobj(powers.left) != powers.is_real:
@@ -65,11 +80,7 @@ class Snapshots:
                 self.right = strips.held(powers.right, share)
         #: By level, the rows that an octave starts from, if they are fewer than all.
         self._starts: dict[int, Array | None] = {}
-        self._rows, self._at = lru_cache(12)(self._new_rows), lru_cache(12)(self._new_at)
-
-    def forget(self) -> None:
-        """Let go of the matrices at once; the caches and this object refer to each other."""
-        vars(self).clear()
+        self._rows, self._held = recent(self._new_rows, 12), recent(self._new_held, 12)
 
     def rows(self, tick: int) -> Array:
         """Return left·Tᵏ, or rows that stand for it."""
@@ -85,9 +96,9 @@ class Snapshots:
     def _sketch(self) -> Array:
         return np.random.default_rng(1).normal(0, _SKETCH_SAFETY, (1, _SKETCH, self._left.shape[1]))
 
-    def at(self, tick: int, start: int) -> Array:
+    def held(self, tick: int, start: int) -> Array:
         """Return the response, in the rows of an earlier `start`."""
-        return self._at(tick, self._origin(start))
+        return self._held(tick, self._origin(start))
 
     def reaches(self, matrix: Array, direction: Array, least: float) -> bool:
         """Return whether the true norm is `least` too, given the `strongest` direction."""
@@ -95,31 +106,34 @@ class Snapshots:
             self.thins and len(matrix) == 1 and matrix.shape[1] < self._left.shape[1] and least
         ):
             return True
-        sure = matrix[0, :-_PROBES] @ direction / least
+        sure = matrix[0, :-PROBES] @ direction / least
         return bool(np.linalg.norm(sure) >= np.linalg.norm(direction) * (1 - 2e-15))
 
     def norms(self, when: Array) -> Array:
         """Return the norm at each of these times."""
+        return np.array([self._norm_at(tick) for tick in self._ticks(when)])
+
+    def _ticks(self, when: Array) -> Iterable[int]:
         tick, ticks = self.powers.tick, self.powers.ticks(when)
         if tick != self.powers.tick:
             self._start_afresh()
-        return np.array([self._norm_at(int(k)) for k in progress(ticks.tolist(), "times")])
+        return progress(list(map(int, ticks)), "times")
 
     def _norm_at(self, tick: int) -> float:
-        value, direction = self.norm.strongest(matrix := self.at(tick, tick))
+        value, direction = self.norm.strongest(matrix := self.held(tick, tick))
         if self.reaches(matrix, direction, value * (1 - 1e-12)):
             return value
-        return self.norm.strongest(self._at(tick, 0))[0]
+        return self.norm.strongest(self._held(tick, 0))[0]
 
     def _new_rows(self, tick: int, origin: int) -> Array:
         if lowest := (tick - origin) & (origin - tick):
             power = self.powers.power(lowest.bit_length() - 1)
-            return times(self._rows(tick - lowest, origin), power)
+            return self._rows(tick - lowest, origin) @ power
         start = self._starts.get(origin.bit_length() - 1)
         return self._left if start is None else start
 
-    def _new_at(self, tick: int, origin: int) -> Array:
-        return self.norm.held(self.powers.rounded(times(self._rows(tick, origin), self.right)))
+    def _new_held(self, tick: int, origin: int) -> Array:
+        return self.norm.held(self.powers.rounded(self._rows(tick, origin) @ self.right))
 
     def _origin(self, tick: int) -> int:
         """Return the start of a tick's octave if that has fewer rows, and else zero."""
@@ -138,7 +152,7 @@ class Snapshots:
         powers, (count, n), rng = self.powers, self._left.shape[1:], np.random.default_rng(0)
         earlier = [len(x[0]) for k, x in self._starts.items() if k < level and x is not None]
         most = min(count // 2, 2 * n // 5, *(3 * size // 2 for size in earlier))
-        if (powers.logs.real * 2.0**level > math.log(_LEFT_OUT)).sum() + _PROBES > most:
+        if (powers.logs.real * 2.0**level > math.log(_LEFT_OUT)).sum() + PROBES > most:
             return None
         starts = (self.right @ x for x in rng.random((5, 1, self.right.shape[2], most)) - 0.5)
         states = reduce(lambda x, added: powers.power(level - 2) @ x + added, starts)
@@ -149,7 +163,7 @@ class Snapshots:
         floor = max(self.floor, deep := self.depth * abs(R[0, 0]))
         self.below_peak = max(self.below_peak, deep)
         kept = np.flatnonzero(abs(R.diagonal()) > _LEFT_OUT * floor).max(initial=0) + 1
-        if kept + _PROBES > most:
+        if kept + PROBES > most:
             return None
-        Q, probes = Q[:, :kept], rng.normal(0, _SAFETY, (_PROBES, count))
+        Q, probes = Q[:, :kept], rng.normal(0, _SAFETY, (PROBES, count))
         return np.vstack([Q.conj().T, probes - probes @ Q @ Q.conj().T])[None] @ rows

@@ -18,7 +18,6 @@ from optlti.core.checks import Array
 from optlti.numerics.norms import energies
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.strips import Strips
-from optlti.numerics.tiles import times
 
 #: By degree, the largest value on [0, 1] of ∏(x − node), over the factorial of degree + 1.
 REMAINDER = {2: 0.04812 / 6, 4: 0.003547 / 120, 8: 3.68e-5 / 362880}
@@ -51,17 +50,17 @@ class LargeResponse(ABC):
         #: The level of the first stretch, in which no entry moves by much more than 1.
         self.first = max(3, 2 - math.frexp(self._speed)[1])
         self._step = (step.whole() if isinstance(step, Strips) else step) / self._speed
-        square = times(self._step, self._step)
-        self._steps = {2: times(square, self._step)}
-        self._steps[4] = times(self._steps[2], square)
-        self._steps[8] = times(times(self._steps[4], square), square)
+        square = self._step @ self._step
+        self._steps = {2: square @ self._step}
+        self._steps[4] = self._steps[2] @ square
+        self._steps[8] = self._steps[4] @ square @ square
         # Sixteen samples in the time of the fastest change do for a continuous energy.
         stride = max(1, self.powers.first_level - 4)
-        self._gramians = {stride: times(self._right, self._right.conj().mT) * 2.0 ** (stride - 1)}
+        self._gramians = {stride: self._right @ self._right.conj().mT * 2.0 ** (stride - 1)}
 
     def _nodes(self, start: int, level: int, degree: int) -> Array:
         return self.norm.stacked(
-            [self.snapshots.at(start + (i << level) // degree, start) for i in range(degree + 1)]
+            [self.snapshots.held(start + (i << level) // degree, start) for i in range(degree + 1)]
         )
 
     def is_within(self, start: int, level: int, degree: int, room: float) -> bool:
@@ -94,8 +93,7 @@ class LargeResponse(ABC):
 
         reach = N * self._speed
         plain = bound(
-            times(self.snapshots.sketched(start), self._steps[degree])
-            * (reach ** (degree + 1) / unit)
+            self.snapshots.sketched(start) @ self._steps[degree] * (reach ** (degree + 1) / unit)
         )
         if self.norm.condition * plain.max() < 1e-2 or reach < 1e3 or not start >> level:
             return plain

@@ -148,13 +148,21 @@ class Strips:
         return _sum(terms, len(part), np.result_type(part, self.dtype))
 
 
-def held(batch: Array, share: float) -> Array:
+def held(batch: Array, share: float = 0.0) -> Array:
     """Return a batch as strips, if it is one matrix that they make much smaller."""
-    if len(batch) > 1 or batch.shape[1] < FEWEST:
+    if batch.shape[:-2] not in ((), (1,)) or min(batch.shape[-2:]) < FEWEST:
         return batch
-    strips = Strips.of(batch, share)
+    strips = Strips.of(batch.reshape(1, *batch.shape[-2:]), share)
     is_smaller = sum(part.size for _, part in strips.strips) < 0.7 * batch.size
     return cast(Array, strips) if is_smaller else batch
+
+
+def times(A: Array, B: Array) -> Array:
+    """Return A @ B, for two matrices or two batches; large ones skip their zeros."""
+    if min(*A.shape[-2:], B.shape[-1]) < FEWEST:
+        return A @ B
+    batch = np.broadcast_shapes(A.shape[:-2], B.shape[:-2])
+    return np.asarray(held(A) @ held(B)).reshape(*batch, A.shape[-2], B.shape[-1])
 
 
 def with_diagonal(batch: Array, values: Array) -> Array:

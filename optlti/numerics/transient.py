@@ -193,7 +193,7 @@ class Transient:
         top = powers.last_level(np.clip(np.nan_to_num(1e-3 * floor / (1 + reach)), 1e-320, 1e-6))
         self._ladder = self._grouped(powers.ladder(top), 1)
         self._gramians = self._grouped(gramians, 1)
-        self._step = self._grouped(powers.increment())
+        self._step = self._grouped(np.asarray(powers.increment()))
         self._bend = self._step @ self._step
 
     def _gramian(self, part: _Stretches) -> Array:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 import optlti as ol
-from optlti.numerics import snapshots, strips
+from optlti.numerics import powers, snapshots, strips
 from optlti.numerics.strips import Strips
 
 s, z = ct.tf("s"), ct.tf("z")
@@ -83,6 +83,34 @@ def test_a_few_rows_stand_for_all(seed, left_out, kept, monkeypatch):
     settled = ol.settling_time(A, tol, dt=True, engine="modal")
     assert settled == np.flatnonzero(expected > tol)[-1] + 1
     assert min(kept) < 30
+
+
+@pytest.mark.parametrize("seed", draws(4))
+@pytest.mark.parametrize("left_out", [snapshots._LEFT_OUT, 30], ids=["as it is", "too much"])
+def test_the_energy_of_many_inputs_and_outputs(seed, left_out, kept, monkeypatch):
+    monkeypatch.setattr(snapshots, "_LEFT_OUT", left_out)
+    monkeypatch.setattr(powers, "_MANY_STATES", 0)
+    A = model(rng := np.random.default_rng(seed), seed % 2)
+    B, C, D = (rng.normal(size=shape) for shape in ((90, 70), (80, 90), (80, 70)))
+    system, steps = ct.ss(A, B, C, D, True), np.r_[0:400:7, 3, 1]
+    pulses = [D, *(C @ np.linalg.matrix_power(A, k) @ B for k in range(400))]
+    norms = np.linalg.norm(pulses, axis=(1, 2))
+    for response, expected in (ol.impulse_response, norms), (ol.variance_response, norms**2):
+        expected = expected if response is ol.impulse_response else expected.cumsum()
+        found = response(system, steps, engine="modal").outputs
+        np.testing.assert_allclose(found, expected[steps], rtol=1e-9)
+    assert min(kept) < 30
+
+
+def test_a_response_that_is_faint_at_the_far_end_of_a_chain(kept):
+    n, steps = 150, np.arange(60, 200, 9)
+    links = sparse.eye_array(n) - 0.01 * sparse.eye_array(n, k=-1)
+    system = ol.gradient_descent(ol.coupling(links), alpha=0.5)
+    system = system.with_noise(np.eye(n, 45)).with_output(np.eye(n)[-45:])
+    A = np.eye(n) - links.toarray() / 2
+    expected = [np.linalg.norm(1e140 * np.linalg.matrix_power(A, k - 1)[-45:, :45]) for k in steps]
+    found = ol.impulse_response(system, steps).outputs
+    np.testing.assert_allclose(1e140 * found, expected, rtol=1e-9)
 
 
 def chain(n, weight=1.0):

@@ -15,7 +15,7 @@ from scipy.linalg import null_space
 
 import optlti as ol
 from optlti.analysis import region
-from optlti.numerics import pairs, powers, tiles
+from optlti.numerics import pairs, powers, strips
 from optlti.spectra.matrices import ordering
 
 s = ct.tf("s")
@@ -100,10 +100,13 @@ def test_hump_curve_through_the_modes(build, start):
 @pytest.mark.parametrize("seed", draws(4))
 def test_products_that_skip_zeros(seed):
     rng = np.random.default_rng(seed)
-    A, B = rng.normal(size=(2, 330, 410)), rng.normal(size=(410, 250)) * (1j if seed % 2 else 1)
+    A, B = (
+        rng.normal(size=(seed // 2 + 1, 330, 410)),
+        rng.normal(size=(410, 350)) * (1j if seed % 2 else 1),
+    )
     A, B = np.triu(A, rng.integers(-50, 150)), np.triu(np.tril(B, 30), -rng.integers(200))
-    np.testing.assert_allclose(tiles.times(A, B), A @ B, atol=1e-12)
-    np.testing.assert_allclose(tiles.times(A[:, ::-1], 0 * B), 0)
+    np.testing.assert_allclose(strips.times(A, B), A @ B, atol=1e-12)
+    np.testing.assert_allclose(strips.times(A[:, ::-1], 0 * B), 0)
 
 
 @pytest.mark.parametrize("response", [ol.impulse_response, ol.variance_response])

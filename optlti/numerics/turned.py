@@ -1,0 +1,54 @@
+"""The Frobenius norms of the response of one system with many inputs and outputs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from optlti.core.checks import Array
+from optlti.numerics.large_norms import DenseNorm, in_order
+from optlti.numerics.norms import squared_norms
+from optlti.numerics.snapshots import PROBES, Snapshots, recent
+from optlti.numerics.triangular import Triangular
+
+#: The share of a squared norm that the rows of a snapshot may leave out.
+_MISSED = 1e-12
+
+
+class Turned(Snapshots):
+    """Stands in for `Powers`, with inputs and outputs that are turned and perhaps fewer."""
+
+    _sees_near_entries = False
+
+    def __init__(self, form: Triangular, C: Array, B: Array) -> None:
+        super().__init__(*in_order(form, C, B)[:3], DenseNorm(), coarse=False)
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._energy = recent(self._new_energy, None)
+
+    def at(self, times: Array) -> Iterator[Array]:
+        """Yield a matrix for each time, with the axes (system, time, row, column)."""
+        for tick in self._ticks(times):
+            h = self.held(tick, tick)
+            if self._origin(tick) and not abs(h[:, -PROBES:]).max() <= 1e-8 * abs(h).max():
+                h = self._held(tick, 0)
+            yield h[None].copy()
+
+    def energies(self, times: Array) -> Array:
+        """Return Σ ‖h_j‖² over j < k for each k of `times`, as a batch of one."""
+        found = []
+        for tick in self._ticks(times):
+            total, missed = self._energy(tick, self._origin(tick))
+            found.append(total if missed <= _MISSED * total else self._energy(tick, 0)[0])
+        return np.array([found])
+
+    def _new_energy(self, tick: int, origin: int) -> tuple[float, float]:
+        """Return the energy before a tick, and what the probes have of it."""
+        if tick == origin:
+            return self._energy(tick, 0) if tick else (0.0, 0.0)
+        lowest = (tick - origin) & (origin - tick)
+        (total, missed), level = self._energy(tick - lowest, origin), lowest.bit_length() - 1
+        rows = self._rows(tick - lowest, origin)
+        if origin:
+            missed += squared_norms(rows[:, -PROBES:], self.powers.gramian(level))[0].item()
+        return total + self.powers.gained(rows, level, total).item(), missed
