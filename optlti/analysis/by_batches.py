@@ -31,7 +31,7 @@ class ByBatches(ByPairs):
         return self._moments.stable
 
     @cached_property
-    def _view_of_modes(self) -> Array:
+    def view_of_modes(self) -> Array:
         """The map from the coordinates of the moments to the output."""
         system, W = self._system, self._moments.frame.W
         W = system.problem.hessian_root() @ W if system.method.output == "objective" else W
@@ -51,7 +51,7 @@ class ByBatches(ByPairs):
 
     @cached_property
     def _course(self) -> Course:
-        S, C = self._system.algorithm.matrix.astype(float), self._view_of_modes
+        S, C = self._system.algorithm.matrix.astype(float), self.view_of_modes
         return Course(self._moments, S, self._modes, lambda: self._growth, C)
 
     def mean_squares(self, steps: Array, state: Array | None = None) -> Array:
@@ -66,7 +66,7 @@ class ByBatches(ByPairs):
     def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         if quantity.steps is None:
             return super().matrix(quantity, diagonal)
-        C, Y = self._view_of_modes, self._course.matrix(int(quantity.steps))
+        C, Y = self.view_of_modes, self._course.matrix(int(quantity.steps))
         return Figures.of(np.vecdot(C @ Y, C) if diagonal else C @ ((Y + Y.T) / 2) @ C.T, "modal")
 
 

@@ -35,6 +35,10 @@ class Landscape:
             self._shown.update()
         return self._points[key]
 
+    def under(self, surrogate: Surrogate) -> "Landscape":
+        """Return the same points as another surrogate sees them."""
+        return Landscape(self.family, surrogate, self._shown)
+
     def forget(self) -> None:
         """Drop what a surrogate worked out before it was corrected."""
         self._points.clear()

@@ -71,10 +71,13 @@ class Surrogate:
         if name in self._real:
             growth = self.pieces(point, name)[-1:] - self._offsets[name]
             parts.append((level - growth, np.array([unit(name, level or growth[0])])))
-        elif (moments := _moments(point.model)) is not None:
+        elif (moments := self._moments(point)) is not None:
             parts.append((np.array([moments.headroom(level)]), np.ones(1)))
         values, sizes = map(np.concatenate, zip(*parts, strict=True))
         return point.known.setdefault((name, level), (values, sizes))
+
+    def _moments(self, point: Point) -> Moments | None:
+        return point.model.wiring.moments if isinstance(point.model, System) else None
 
     def is_hopeless(self, point: Point, name: str, level: float) -> bool:
         """Return whether the rate shows a settling time far past `level`, which is slow to find."""
@@ -102,11 +105,11 @@ class Surrogate:
             growths = [
                 stability.growths(x, self.continuous).ravel() for x in self._polynomials(point)
             ]
-            if name in self._real or _moments(point.model) is not None:
-                growths.append(np.array([self._measured(point.model, name)]))
+            if name in self._real or self._moments(point) is not None:
+                growths.append(np.array([self._whole(point, name)]))
             return np.concatenate(growths)
         if name == "variance" and name in self._real:
-            return np.array([logarithm(name, point.family.factory.shared.variance(point.model))])
+            return np.array([self._whole(point, name)])
         if name in self._real or (probes := self._probes) is None:
             return np.array([self._measured(point.model, name)])
         if name == "variance":
@@ -118,6 +121,12 @@ class Surrogate:
             return np.log(np.maximum(found, 1e-30))
         count = len(probes.few) if name == "settling" else 1
         return np.full(count, self._measured(self._probed(point), name))
+
+    def _whole(self, point: Point, name: str) -> float:
+        """Return the logarithm of the rate or the variance, on the member itself."""
+        if name == "variance":
+            return logarithm(name, point.family.factory.shared.variance(point.model))
+        return self._measured(point.model, name)
 
     def _in_floats(self, point: Point, name: str, modes: Modes) -> Array | None:
         form = point.system.form
@@ -204,10 +213,6 @@ class Surrogate:
         else:
             return False
         return True
-
-
-def _moments(model: Model) -> Moments | None:
-    return model.wiring.moments if isinstance(model, System) else None
 
 
 def _unstable_delay(model: Model, margin: Value) -> float:

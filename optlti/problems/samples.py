@@ -134,6 +134,14 @@ class Scatter:
         """It at u = 0."""
         return self.at(np.zeros(len(self._W)))
 
+    def between_modes(self) -> Array:
+        """Return the matrix that takes a diagonal P to the diagonal of what it adds."""
+        total = np.zeros(self._W.shape)
+        for Z in self._parts(total):
+            squares = (Z @ self._W if sparse.issparse(Z) else Z) ** 2
+            total += squares.T @ squares
+        return total / len(self._samples) - self._gram**2
+
     @cached_property
     def gain(self) -> float:
         """About the most by which `added` magnifies a matrix."""

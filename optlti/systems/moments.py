@@ -6,7 +6,7 @@ point of a positive map, and the method is stable in mean square if the map's ra
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -27,6 +27,13 @@ from optlti.systems.modal import form_of
 _FASTEST = -18.0
 
 
+@dataclass
+class Hint:
+    """The Σ that had the last radius, from which the next is sought. A search shares one."""
+
+    vector: Array | None = None
+
+
 class Moments(Sampling):
     """A method with gradient noise, its closed `form`, and the batches that make that noise."""
 
@@ -40,7 +47,7 @@ class Moments(Sampling):
                 "An agent takes no gradient, so it has no minibatch; use `with_noise`."
             )
         super().__init__(problem, batch)
-        self._method, self._form = method, form
+        self._method, self._form, self.hint = method, form, Hint()
 
     @cached_property
     def _loop(self) -> Blocks:
@@ -51,41 +58,49 @@ class Moments(Sampling):
             form = form_of(loop, self._problem.spectrum, False)
         return form.blocks(self.frame.modes)
 
-    def _gramian(self, growth: float) -> Array:
-        """Return K from gradient to query, with step k weighed by exp(−2k·growth)."""
+    def _responses(self, growth: float) -> Powers:
+        """Return those from gradient to query, with step k weighed by exp(−k·growth)."""
         loop, lam = self._loop, self.frame.modes.values[:, None, None]
         query = self._method.algorithm.parts[2][None, :1].astype(float)
-        powers = Powers(loop.schur.damped(np.full(len(loop), growth)), query, loop.B * lam)
-        return pairs.steady(powers)[:, 0, :, 0] * (self.share * math.exp(-2 * growth))
+        return Powers(loop.schur.damped(np.full(len(loop), growth)), query, loop.B * lam)
+
+    def _gramian(self, growth: float) -> Array:
+        """Return K for those responses."""
+        K = pairs.steady(self._responses(growth))[:, 0, :, 0]
+        return K * (self.share * math.exp(-2 * growth))
 
     @cached_property
     def _steady_gramian(self) -> Array:
         return self._gramian(0.0)
 
-    def _radius(self, K: Array, guess: Array | None = None) -> tuple[float, Array | None]:
-        """Return the radius of Σ ↦ S(K ∘ Σ), and perhaps its Σ, as the `guess` for a nearby K.
+    def _radius(self, K: Array, warm: bool = True, share: float = math.inf) -> float:
+        """Return the radius of Σ ↦ S(K ∘ Σ), balanced so that it is nearly self-adjoint.
 
-        The map is balanced, so that it is nearly self-adjoint.
+        If `warm`, it is sought from the hint. It is proved to this `share` at least.
         """
         if not np.isfinite(K).all():
-            return math.inf, guess
+            return math.inf
         if not (largest := K.diagonal().max()) > 0:
-            return 0.0, guess
-        root = np.maximum(K.diagonal() / largest, 1e-100) ** 0.25 * largest**0.25
-        scale, added = np.outer(root, root), self.frame.scatter.added
-        inner = K / scale
-        start = None if guess is None else guess * (scale / scale.max())
-        found, X = positive.radius(lambda X: scale * added(inner * X), inner / scale, start)
-        return found, None if X is None else X * (scale.max() / scale)
+            return 0.0
+        root = np.maximum(K.diagonal() / largest, 1e-100) ** 0.25
+        scale, added, last = np.outer(root, root), self.frame.scatter.added, self.hint.vector
+        inner, guess = K / scale, None
+        if warm and last is not None and last.shape == K.shape:
+            guess = last * scale
+        weights = inner / largest / scale
+        found, X = positive.radius(lambda X: scale * added(inner * X), weights, guess, share)
+        if warm or last is None:
+            self.hint.vector = None if X is None else X / scale
+        return found
 
     @cached_property
-    def _steady_radius(self) -> tuple[float, Array | None]:
-        return self._radius(self._steady_gramian)
+    def _steady_radius(self) -> float:
+        return self._radius(self._steady_gramian, warm=False)
 
     @cached_property
     def stable(self) -> bool:
         """Whether the second moments stay bounded."""
-        return self._form.stable and (not self.share or self._steady_radius[0] < 1)
+        return self._form.stable and (not self.share or self._steady_radius < 1)
 
     def headroom(self, growth: float) -> float:
         """Return a smooth number that is positive where the log of the rate is below `growth`.
@@ -96,7 +111,8 @@ class Moments(Sampling):
             return 1.0
         if (excess := growth - float(self._loop.schur.poles.growth.max())) <= 0:
             return math.asinh(excess / max(abs(growth), -excess, 1e-300) - 1)
-        radius, _ = self._radius(self._gramian(growth)) if growth else self._steady_radius
+        # A difference quotient must not see from which hint it was found.
+        radius = self._radius(self._gramian(growth), share=2e-6) if growth else self._steady_radius
         return math.asinh(1 / max(radius, 1e-300) - 1)
 
     def refusal(self) -> ValueError:
@@ -117,17 +133,15 @@ class Moments(Sampling):
         if not self.share:
             return -math.inf
         base = max(float(self._loop.schur.poles.growth.max()), _FASTEST)
-        size, guess = max(abs(base), 1e-30), None
+        size = max(abs(base), 1e-30)
 
         @cache
         def surplus(t: float) -> float:
-            nonlocal guess
+            growth = base + size * math.exp(t)
             with np.errstate(over="ignore", invalid="ignore"):
-                if growth := base + size * math.exp(t):
-                    found, guess = self._radius(self._gramian(growth), guess)
-                else:
-                    found, guess = self._steady_radius
-            return math.log(min(max(found, 1e-300), 1e300)) * (abs(found - 1) > 2e-15)
+                found = self._radius(self._gramian(growth)) if growth else self._steady_radius
+            is_root = abs(found - 1) * min(max(math.exp(t), 1e-9), 1) < 4e-15  # to rounding
+            return 0.0 if is_root else math.log(min(max(found, 1e-300), 1e300))
 
         lowest, highest = math.log(1e-14), math.log(300 / size)
         here, reach = min(0.0, highest), 1.0

@@ -10,6 +10,7 @@ from optlti.design.mixed.by_frequency import by_frequency
 from optlti.design.mixed.by_pairs import PairSums
 from optlti.design.mixed.chains import chain_norms
 from optlti.systems.modal import ModalForm
+from optlti.systems.moments import Hint
 from optlti.systems.plain import Model
 from optlti.systems.system import System
 from optlti.systems.whole import MAX_STATES
@@ -27,6 +28,7 @@ class Shared:
     def __init__(self) -> None:
         self._latest: System | None = None
         self._tables: Tables | None = None
+        self._hint = Hint()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Shared, ()
@@ -40,6 +42,8 @@ class Shared:
                 self._latest = model
             elif self._tables and self._tables.first is not latest:
                 self._tables = Tables(latest)
+        elif isinstance(model, System) and model.wiring.moments is not None:
+            model.wiring.moments.hint = self._hint
         return model
 
     def tables(self, model: Model) -> "Tables | None":
