@@ -77,7 +77,7 @@ def radius(
                     return value + (other @ R) / (other @ X), X.reshape(n, n)
             if guess is not None and (is_fine or due < 1e-4):
                 return radius(T, weights, None, share)
-            if is_fine and (len(H) > 3 or left <= _TOLERANCE * max(value, 1)):
+            if is_fine and (len(H) > 3 or left <= _TOLERANCE * max(abs(value), 1)):
                 return max(float(value), 0.0), None
             due = min(due, left / (width or 1)) / 10
         start = (vector.real @ rows[:-1]).reshape(n, n)

@@ -16,7 +16,7 @@ from optlti.systems.minibatch import mean_squares
 from optlti.systems.moments import Moments
 
 #: A shift of an expansion costs about as much as this many steps, and none pays for the second.
-_STEPS, _FEW = 3, 50
+_STEPS, _FEW = 4, 50
 
 #: The limit on the shifts is that on the work, but from the first of these to the second.
 _SHIFTS = 150, 1200

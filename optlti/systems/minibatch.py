@@ -12,7 +12,6 @@ import numpy as np
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics import pairs
 from optlti.problems.base import Problem
 from optlti.problems.samples import Scatter
 
@@ -109,19 +108,25 @@ class Sampling:
                 f"steps are past the limit of {most:,} for this problem. Ask for fewer; `variance` "
                 "gives the steady state."
             )
-        scatter, lam = self.frame.scatter, self.frame.modes.values[:, None]
-        mean = np.zeros((n, order)) if state is None else self.frame.inverse @ state.T
-        M, kept = np.zeros((n, order, n, order)), np.r_[:order, -1]
+        scatter, lam = self.frame.scatter, self.frame.modes.values
+        mean = np.zeros((order, n)) if state is None else state @ self.frame.inverse.T
+        # The moments of the state and, last, of the gradient or the output; a matrix for each two.
+        M, half = np.zeros((2, order + 1, order + 1, n * n))
+        each, squares = M.reshape(order + 1, order + 1, n, n), np.outer(lam, lam)
         for _, S in zip(progress(range(last + 1), "moments"), matrices, strict=False):
-            query, drive = S[order, :order], S[kept, order] * lam
-            closed = S[kept, :order] + drive[..., None] * query  # to the next state and the output
-            noise = scatter.at(mean @ query) if mean.any() else scatter.at_minimizer
-            noise = self.share * (noise + scatter.added(query @ (M @ query)))
-            M = pairs.between(closed, M.reshape(n * order, -1)).reshape(n, order + 1, n, -1)
-            M += np.multiply.outer(drive, drive) * noise[:, None, :, None]
-            mean = np.vecdot(closed, mean[:, None])
-            yield M[:, -1, :, -1] + np.outer(mean[:, -1], mean[:, -1])
-            M, mean = M[:, :-1, :, :-1], mean[:, :-1]
+            query, update = S[order, :order], S[np.r_[:order, -1], : order + 1]
+            with_query = (query @ M[:order, :order]).reshape(order, n, n)
+            P, centre = np.tensordot(query, with_query, 1), query @ mean
+            noise = scatter.at(centre) if centre.any() else scatter.at_minimizer
+            np.multiply(P + self.share * (noise + scatter.added(P)), squares, out=each[-1, -1])
+            np.multiply(with_query, lam, out=each[:-1, -1])
+            mirrored = (query @ M[:order, :order].swapaxes(0, 1)).reshape(order, n, n)
+            np.multiply(mirrored, lam[:, None], out=each[-1, :-1])
+            np.matmul(update, M, out=half)
+            np.matmul(update, half.reshape(order + 1, -1), out=M.reshape(order + 1, -1))
+            moved = update @ np.vstack([mean, lam * centre])
+            yield each[-1, -1] + np.outer(moved[-1], moved[-1])
+            mean = moved[:-1]
 
 
 def mean_squares(moments: Iterable[Array], C: Array, last: int) -> Array:

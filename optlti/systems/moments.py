@@ -132,8 +132,10 @@ class Moments(Sampling):
         """
         if not self.share:
             return -math.inf
-        base = max(float(self._loop.schur.poles.growth.max()), _FASTEST)
-        size = max(abs(base), 1e-30)
+        logs = self._loop.schur.poles.logs
+        base = max(float(logs.real.max()), _FASTEST)
+        # Beside a pole that rings undamped, the search must not begin within its rounding.
+        size = max(abs(base), 1e-8 * abs(logs.flat[logs.real.argmax()].imag), 1e-30)
 
         @cache
         def surplus(t: float) -> float:

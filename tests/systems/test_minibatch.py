@@ -128,6 +128,25 @@ def test_data_that_fit_exactly_have_no_variance_but_an_edge():
     assert ol.rate(slow.with_minibatch(1)) == pytest.approx(exact.rate(), rel=1e-12)
 
 
+@pytest.mark.parametrize("seed", draws(6))
+def test_a_momentum_of_one_diverges_at_the_rate_of_its_noise(seed):
+    X, y = regression(seed)
+    method = ol.heavy_ball(ol.least_squares(X, y), alpha=1e-4, beta=1)
+    expected = np.log(Enumerated(method.plant, X, y, 0, 1).rate())
+    assert ol.rate(method.with_minibatch(1)).growth == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", draws(12))
+def test_the_rate_where_features_barely_meet(seed):
+    """Which feature has the largest radius changes in the course of the search."""
+    random, (X, y) = np.random.default_rng(seed), regression(seed, 12, 4)
+    X = X * (np.tile(np.eye(4), (3, 1)) + [0, 1e-7, 1e-2][seed % 3]) * [0.3, 1, 1.5, 2]
+    problem = ol.least_squares(X, y)
+    method = ol.sgd(problem, random.uniform(0.05, 0.5) / problem.L, 0.3)
+    expected = Enumerated(method.plant, X, y, 0, 1).rate()
+    assert ol.rate(method.with_minibatch(1)) == pytest.approx(expected, rel=1e-11)
+
+
 def test_all_the_samples_make_no_noise(problem):
     method = ol.heavy_ball(problem)
     system = method.with_minibatch(30, distinct=True)
