@@ -1,4 +1,4 @@
-"""The variance under minibatch noise, against the Kronecker solve and against products XᵀX."""
+"""The variance under minibatch noise, against the Kronecker solve, iteration and products XᵀX."""
 
 from functools import partial
 
@@ -41,12 +41,37 @@ def by_kronecker(X: np.ndarray, y: np.ndarray, size: int) -> float:
     return np.trace(scipy.linalg.lu_solve(factors, W.ravel(), trans=1).reshape(A.shape)[:n, :n])
 
 
+def by_leaps(X: np.ndarray, y: np.ndarray, size: int, steps: int) -> np.ndarray:
+    system = ol.sgd(ol.least_squares(X, y, RIDGE), ALPHA).with_minibatch(size)
+    return np.array(ol.variance_response(system, np.arange(steps + 1)).outputs)
+
+
+def by_steps(X: np.ndarray, y: np.ndarray, size: int, steps: int) -> np.ndarray:
+    """Iterate the covariance of plain SGD, in the eigenvectors of the Hessian."""
+    lam, V = np.linalg.eigh(X.T @ X / len(X))
+    Z, shrink = X @ V, 1 - ALPHA * (lam + RIDGE)
+    errors = Z @ (Z.T @ y / len(Z) / (lam + RIDGE)) - y
+    first, P, curve = np.cov((Z * errors[:, None]).T, bias=True), np.zeros(V.shape), [0.0]
+    kept = np.outer(shrink, shrink) - ALPHA**2 / size * np.outer(lam, lam)
+    for _ in range(steps):
+        rows = Z * np.sqrt(np.vecdot(Z @ P, Z) / len(Z))[:, None]
+        P = kept * P + ALPHA**2 / size * (first + rows.T @ rows)
+        curve.append(np.trace(P))
+    return np.array(curve)
+
+
 def run() -> None:
     small = (*regression(500, 30), 4)
     ours, J = timed(partial(from_the_data, *small))
     peer, same = timed(partial(by_kronecker, *small), 3)
     note = f"an LU solve with E[A ⊗ A]; they differ by {abs(J / same - 1):.0e}"
     report("minibatch variance, 500 × 30", ours, peer, note)
+
+    long = (*regression(600, 200), 4, 5000)
+    ours, curve = timed(partial(by_leaps, *long), 3)
+    peer, same = timed(partial(by_steps, *long), 1)
+    note = f"every step; they differ by {abs(curve[1:] / same[1:] - 1).max():.0e}"
+    report("minibatch variance curve, 600 × 200, 5,000 steps", ours, peer, note)
 
     X, y = regression(20_000, 500)
     ours, J = timed(partial(from_the_data, X, y, 4))

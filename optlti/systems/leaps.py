@@ -46,11 +46,8 @@ class Leaps:
     ) -> None:  # fmt: skip
         self._scatter, self._share, self._weights = sampling.frame.scatter, sampling.share, weights
         self._stein, lam, order = Stein(modes), sampling.frame.modes.values, len(matrix) - 2
-        form, query, drive = (
-            self._stein.form,
-            matrix[order, :order],
-            np.outer(lam, matrix[:, order]),
-        )
+        form, query = self._stein.form, matrix[order, :order]
+        drive = np.outer(lam, matrix[:, order])
         output = matrix[-1, :order] + drive[:, -1:] * query
         self._query, self._output = query @ form.basis, (output[:, None] @ form.basis)[:, 0]
         self._drive = (form.inverse @ drive[:, :order, None])[..., 0]

@@ -46,15 +46,12 @@ class Sketch(Moments):
         c = (powers.left @ powers.form.inverse @ form.basis)[:, 0]
         b = (form.inverse @ powers.form.basis @ powers.right)[..., 0]
         count, logs, turned = len(c), form.poles.logs, form.poles.values.real < 0
-        shifted = -np.einsum("sij,skl->sikjl", form.T, form.T.conj()).reshape(
-            count, c[0].size ** 2, -1
-        )
-        both = (
-            logs[..., None]
-            + logs[:, None].conj()
-            + 1j * math.pi * (turned[..., None] ^ turned[:, None])
-        )
-        np.einsum("sii->si", shifted)[:] = -np.expm1(both).reshape(count, -1)
+        # I − T ⊗ T̄ is triangular, and its diagonal is taken from the logarithms of the poles.
+        shifted = np.einsum("sij,skl->sikjl", form.T, -form.T.conj(), order="C")
+        opposite = 1j * math.pi * (turned[..., None] ^ turned[:, None])
+        gaps = -np.expm1(logs[..., None] + logs[:, None].conj() + opposite)
+        np.einsum("sijij->sij", shifted)[:] = gaps
+        shifted = shifted.reshape(count, gaps[0].size, -1)
         X = np.linalg.solve(shifted, (b[..., None] * b[:, None].conj()).reshape(count, -1, 1))
         K = np.einsum("si,sij,sj->s", c, X.reshape(form.T.shape), c.conj()).real
         return K * (self.share * math.exp(-2 * growth))
