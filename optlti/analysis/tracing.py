@@ -29,6 +29,9 @@ _WORK = 1e8
 #: An interval that needs more points than this may become a span of an envelope.
 _NARROW = 48
 
+#: From this cost of a point, an envelope has fewer spans and fewer trials in each.
+_COSTLY = 1e5
+
 #: The most points that are looked at for the extremes of an envelope.
 _SCANNED = 500_000
 
@@ -68,23 +71,26 @@ def traced(
     with np.errstate(over="ignore", invalid="ignore"):
         starts, widths, steps = times[:-1], np.diff(times), _spacings(poles, order, times)
         counts = np.ceil(widths / steps) - 1
-        if counts.sum() > affordable(cost, budget) / 2:
-            counts[~curve.rings(steps, counts > 0)] = 0
+        few = affordable(cost, budget)
+        thrift = 1 + (cost > _COSTLY)
+        if counts.sum() > few / 2:
+            counts[~curve.rings(steps, counts > 0, 2 // thrift)] = 0
         if counts.sum() > budget:
-            steps = curve.widened(steps, counts > 0)
+            steps = curve.widened(steps, counts > 0, 6 * thrift)
             counts = np.where(counts > 0, np.ceil(widths / steps) - 1, 0)
-        wide = (counts > _NARROW) & (counts.sum() > budget)
+        wide = (counts > _NARROW / thrift**2) & (counts.sum() > budget)
         owner, rank = _ranks(counts * ~wide)
         curve.add(starts[owner] + steps[owner] * (rank + 1))
         ends = np.column_stack([starts, times[1:]])[wide]
         if wide.any():
-            budget = affordable(cost, budget)
+            budget, steps = few, steps[wide]
+            ends, steps = _merged(ends, steps, max(44, few // 16)) if thrift > 1 else (ends, steps)
             # A scattered point takes a product for each binary digit that it shares with no other.
             digits = max(1, np.log2(counts.max()) / 13) ** 2
             most = min(3 * _WORK / max(cost, 1), _SCANNED) / digits
-            curve.scan(ends, steps[wide], int(max(most, budget)))
-            rounds = np.clip(budget / 8 / len(ends) / len(coarse.values), 2, 7)
-            curve.climb(ends, steps[wide], int(rounds))
+            curve.scan(ends, steps, int(max(most, budget)))
+            rounds = np.clip(budget / 8 / len(ends) / len(coarse.values), 2 // thrift, 7)
+            curve.climb(ends, steps, int(rounds))
         curve.add(np.array(also))
         curve.smooth(ends, budget // 2)
     return Trace(curve.times, curve.values, curve.times.searchsorted(ends) if len(ends) else None)
@@ -101,6 +107,14 @@ def _spacings(poles: Poles, order: int, times: Array) -> Array:
         alive = np.searchsorted(decays[by_decay], (14 + order) / times[:-1])
         steps = 2.0 ** np.floor(np.log2(_TURN / fastest[alive]))
     return np.clip(steps, np.maximum(np.spacing(times[1:]), not poles.continuous), np.diff(times))
+
+
+def _merged(ends: Array, steps: Array, most: int) -> tuple[Array, Array]:
+    """Join spans that touch, most of all the early ones, which a plot hardly shows."""
+    group = np.floor(most * np.cbrt(ends[:, 0] / ends[-1, 1]))
+    first = np.flatnonzero(np.r_[True, (np.diff(group) > 0) | (ends[1:, 0] > ends[:-1, 1])])
+    joined = np.column_stack([ends[first, 0], np.maximum.reduceat(ends[:, 1], first)])
+    return joined, np.minimum.reduceat(steps, first)
 
 
 def _ranks(counts: Array) -> tuple[Array, Array]:
@@ -138,11 +152,11 @@ class _Tracer:
         heights = np.where(abs(rows) < 1e300, abs(rows), 0).max(axis=1, keepdims=True)
         return rows, heights, self.values[-1] if self._estimate else np.zeros(len(self.times))
 
-    def rings(self, steps: Array, chosen: Array) -> Array:
+    def rings(self, steps: Array, chosen: Array, trials: int) -> Array:
         """Mark the chosen intervals near which a few trial points stray from a smooth curve."""
-        owner, rank = _ranks(2 * chosen)
+        owner, rank = _ranks(trials * chosen)
         widths, (rows, heights, errors) = np.diff(self.times)[owner], self._parts()
-        shares = (rank + 0.1 + 0.8 * _jitter(len(owner))) / 2
+        shares = (rank + 0.1 + 0.8 * _jitter(len(owner))) / trials
         offsets = np.round(shares * widths / steps[owner]) * steps[owner]
         found = self._measure(self.times[owner] + offsets)[: len(rows)]
         before, after = rows[:, owner], rows[:, owner + 1]
@@ -158,13 +172,13 @@ class _Tracer:
         near = np.convolve(np.bincount(owner, loud, len(chosen)), np.ones(9))[4:-4]
         return chosen & (near > 0)
 
-    def widened(self, steps: Array, chosen: Array) -> Array:
+    def widened(self, steps: Array, chosen: Array, every: int) -> Array:
         """Return longer steps where the fastest poles are too faint to bend the line.
 
-        Every sixth interval is tried at each doubling of its step, and stands for those nearby.
+        One interval in `every` is tried at each doubling of its step, and stands for those nearby.
         """
         widths, (rows, heights, errors) = np.diff(self.times), self._parts()
-        tried = np.flatnonzero(chosen)[::6]
+        tried = np.flatnonzero(chosen)[::every]
         owner, rank = _ranks(np.clip(np.log2(widths[tried] / steps[tried]), 0, 14))
         at = tried[owner]
         starts = self.times[at] + np.floor(_jitter(len(tried))[owner] * 64) * steps[at]
