@@ -85,6 +85,10 @@ def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]
         ends[0] = rank, x
         proposals.insert(0, x)
         if not surrogate.corrected(land.at(x), goal, count >= _ROUNDS - 4):
+            if "hinf" in (goal.objective, *levels) and land.family.factory.shared.gains(
+                land.at(x).model
+            ):
+                return [x]  # the earlier ones rested on less, and each would cost a full analysis
             break
         land.forget()
     return proposals

@@ -7,6 +7,7 @@ import numpy as np
 
 from optlti.analysis.by_modes import ByModes
 from optlti.analysis.complex_loop import turned_crossovers
+from optlti.analysis.hinf import PeakGain
 from optlti.analysis.hump import hump
 from optlti.analysis.loop import loop_of
 from optlti.analysis.poles import poles
@@ -16,6 +17,7 @@ from optlti.core.value import Value
 from optlti.design import peaks, stability
 from optlti.design.family import Point
 from optlti.design.figures import MARGINS, MEASURES, Goal, logarithm, unit, within
+from optlti.design.mixed.gains import Gains
 from optlti.design.probes import Probes, coefficients, is_isotropic
 from optlti.numerics.exact import rational
 from optlti.spectra.modes import Modes
@@ -110,6 +112,8 @@ class Surrogate:
             return np.concatenate(growths)
         if name == "variance" and name in self._real:
             return np.array([self._whole(point, name)])
+        if (gains := _gains(point, name)) is not None:
+            return np.log(np.maximum(gains.pieces(point.system), 1e-300))
         if name in self._real or (probes := self._probes) is None:
             return np.array([self._measured(point.model, name)])
         if name == "variance":
@@ -181,9 +185,13 @@ class Surrogate:
         """Learn from the real figures at a point; return whether the stand-ins had them wrong."""
         model, wrong = point.model, False
         stable = Goal("rate", {}, goal.must_be_stable).is_met(model)
-        own = [] if goal.objective in self._real else [goal.objective]
+        is_sure = goal.objective in self._real and not _gains(point, goal.objective)
+        own = [] if is_sure else [goal.objective]
         names = dict.fromkeys([*goal.limits, *own]) if stable else ["rate"]
         for name, guess in {name: self.pieces(point, name).max() for name in names}.items():
+            if (gains := _gains(point, name)) and not is_last and gains.learn(point.system):
+                wrong = True
+                continue
             real, limit = MEASURES[name](model), goal.limits.get(name)
             broken = not stable or (limit is not None and not within(name, real, limit))
             is_sum = name == "variance" and real.eigenvalue is None
@@ -195,6 +203,9 @@ class Surrogate:
             level = self._measured(model, name)
             miss = (level - guess) / unit(name, level)
             learnt = self._learnt(name, real, abs(miss) if is_sum else miss)
+            if gains and miss > _RIGHT and isinstance(real, PeakGain):
+                nu = real.frequency if self.continuous else math.tan(real.frequency / 2)
+                learnt = gains.learn(point.system, nu)
             if broken and (is_last or not learnt or 0 < miss < _NEAR):
                 self._offsets[name] += (max(miss, 0) * (1 + is_last) + 1e-12) * unit(name, level)
             wrong |= learnt or broken
@@ -213,6 +224,10 @@ class Surrogate:
         else:
             return False
         return True
+
+
+def _gains(point: Point, name: str) -> Gains | None:
+    return point.family.factory.shared.gains(point.model) if name == "hinf" else None
 
 
 def _unstable_delay(model: Model, margin: Value) -> float:

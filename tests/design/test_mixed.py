@@ -6,6 +6,7 @@ import control as ct
 import networkx as nx
 import numpy as np
 import pytest
+from kronecker import Dense
 from oracles import draws
 from scipy import sparse
 from scipy.linalg import solve_continuous_lyapunov
@@ -164,3 +165,32 @@ def test_a_map_of_hundreds_of_decades_is_drawn():
     found = ol.parameter_map(ol.heavy_ball, ol.coupling(np.eye(300) - np.eye(300, k=-1)), **grid)
     assert np.isinf(found.values).any()
     found.plot().figure.canvas.draw()
+
+
+@pytest.mark.parametrize("kind", ["both", "its objective", "directed"])
+def test_the_least_peak_gain(kind):
+    problem, options, transform = KINDS[kind]
+    best = ol.tune(ol.heavy_ball, problem, "hinf", rate=0.97, transform=transform, **options)
+
+    def peak(alpha, beta, also):
+        member = Factory(ol.heavy_ball, problem, options, transform)(alpha=alpha, beta=beta)
+        if ol.rate(member) > 0.97:
+            return np.inf
+        plain = Dense(member.A, member.B, member.C, member.D, True)
+        return plain.gains(also).max()
+
+    norm = ol.hinf_norm(best)
+    # Its peaks tie, so each neighbour is worse at one of the frequencies where this one peaks.
+    omega = np.linspace(0, np.pi, 150)
+    gains = Dense(best.A, best.B, best.C, best.D, True).gains(omega)
+    beside = np.pad(gains, 1)
+    crests = np.r_[norm.frequency, omega[(gains >= beside[:-2]) & (gains >= beside[2:])]]
+    assert peak(best.alpha, best.beta, crests) == pytest.approx(norm, rel=1e-9)
+    for turn in np.exp(2j * np.pi * np.arange(8) / 8):
+        near = best.alpha * (1 + 0.01 * turn.real), best.beta + 0.01 * turn.imag
+        assert peak(*near, crests) > norm
+
+
+def test_a_limit_on_the_peak_gain_is_met_and_reached():
+    limit = 0.8 * ol.hinf_norm(ol.tune(ol.heavy_ball, SCALED))
+    assert limit * (1 - 1e-7) < ol.hinf_norm(ol.tune(ol.heavy_ball, SCALED, hinf=limit)) <= limit

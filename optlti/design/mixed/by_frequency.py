@@ -30,6 +30,12 @@ _NODES, _WEIGHTS = legendre.leggauss(16)
 _TAIL = 15 * _WEIGHTS[:, None] * legendre.legvander(_NODES, 15)[:, -2:]
 
 
+def coefficients(loop: ClosedLoop) -> Array:
+    """Return, in rows and ascending, those in the half plane of both parts of p and of each N."""
+    parts = (half_plane(x, loop.order, loop.continuous) for pair in (loop.p, *loop.N) for x in pair)
+    return np.array([[float(x[k]) for k in range(loop.order + 1)] for x in parts])
+
+
 def by_frequency(
     norms: Callable[[Array], Array], spectrum: Spectrum, loop: ClosedLoop
 ) -> float | None:
@@ -39,12 +45,11 @@ def by_frequency(
     """
     if not loop.is_affine or any(N[1] for N in loop.N):
         return None
-    parts = [half_plane(x, loop.order, loop.continuous) for x in (*loop.p, *(N[0] for N in loop.N))]
-    table = np.array([[float(x[k]) for k in range(loop.order + 1)] for x in parts])
+    table = coefficients(loop)
 
     def integrand(nu: Array) -> Array:
         fixed, moving, *N = table @ (1j * nu) ** np.arange(loop.order + 1)[:, None]
-        gains = (abs(N / moving) ** 2).sum(axis=0) / np.pi
+        gains = (abs(N[::2] / moving) ** 2).sum(axis=0) / np.pi
         return (
             norms((-fixed / moving)[:, None]) * gains * (1 if loop.continuous else 2 / (1 + nu**2))
         )

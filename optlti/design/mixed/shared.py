@@ -9,6 +9,7 @@ from optlti.analysis.variance import TOO_LARGE, variance
 from optlti.design.mixed.by_frequency import by_frequency
 from optlti.design.mixed.by_pairs import PairSums
 from optlti.design.mixed.chains import chain_norms
+from optlti.design.mixed.gains import Gains
 from optlti.systems.modal import ModalForm
 from optlti.systems.moments import Hint
 from optlti.systems.plain import Model
@@ -54,6 +55,11 @@ class Shared:
         pays = form.order <= min(_ORDER, model.problem.spectrum.size / _FEWEST)
         return tables if is_ours and pays and form.loop.is_siso else None
 
+    def gains(self, model: Model) -> Gains | None:
+        """Return the stand-in for a member's peak gain, if there is one."""
+        tables = self.tables(model)
+        return tables.gains if tables and model.form.loop.is_scalar else None
+
     def variance(self, model: Model) -> float:
         """Return the variance of a stable member, to eight digits or more."""
         found = None
@@ -71,15 +77,26 @@ class Tables:
         self.first = first
 
     @cached_property
+    def _general(self) -> int | None:
+        """How many sides mix the modes; None without good eigenvectors, or too many to find."""
+        problem = self.first.problem
+        if not problem.is_normal and problem.similarity is None:
+            return None
+        count = sum(side.power is None for side in self.first.wiring.normal)
+        return None if count < 2 and problem.n > _MOST else count
+
+    @cached_property
+    def gains(self) -> Gains | None:
+        """The peak gain between a few directions, if the modes mix."""
+        return Gains(self.first) if self._general else None
+
+    @cached_property
     def sums(self) -> Callable[[ClosedLoop], float | None] | None:
         """The variance as a function of the loop, unless the analysis is as quick."""
         form, wiring, problem = self.first.form, self.first.wiring, self.first.problem
         if not problem.is_normal and problem.similarity is None:
             norms = chain_norms(wiring) if self.first.nstates <= MAX_STATES else None
             return None if norms is None else partial(by_frequency, norms, problem.spectrum)
-        general = sum(side.power is None for side in wiring.normal)
-        if isinstance(form, ModalForm) and not general:
-            return None
-        if general < 2 and problem.n > _MOST:
+        if self._general is None or (isinstance(form, ModalForm) and not self._general):
             return None
         return PairSums(wiring, form.weighted(*wiring.normal).weight)
