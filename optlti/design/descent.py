@@ -36,6 +36,9 @@ class Descent:
             for name, level in levels.items()
             if name != objective and not (name == "rate" and land.family.keeps_rate)
         ]
+        self._counts_steps = objective == "settling" and not land.surrogate.continuous
+        #: The gain below which another polish is not worth its time.
+        self.least_gain = 2e-4 if self._counts_steps else 1e-7
 
     def rank(self, x: Array) -> Rank:
         """Judge a point."""
@@ -50,8 +53,8 @@ class Descent:
     def __call__(self, x: Array, tolerance: float = FINE) -> tuple[Rank, Array]:
         """Run SLSQP again and again, each time scaled afresh, until it gains no more."""
         rank, reach = self.rank(x), _REACH
-        if self._objective == "settling" and not self._land.surrogate.continuous:
-            tolerance = max(tolerance, 1e-6)  # only whole steps count
+        if self._objective == "settling":  # it jumps, so the simplex finishes it
+            tolerance = max(tolerance, 1e-6)
         is_coarse, runs = tolerance > FINE, 1 if self._land.family.is_quick else _RUNS
         stall = 1e-3 if is_coarse else 1e-4 if "settling" in self._levels else 1e-8
         shortest = 0.1 if is_coarse else 1e-3
@@ -186,7 +189,8 @@ class Descent:
             return -self.gain(start, (0, min(value, 1e300)))
 
         sides = np.where(x + 0.1 * self._scale > self._high, -0.1, 0.1)
-        found = place(simplex_search(cost, 0 * x, sides, 1e-6, 1e-8))
+        tolerances = (1e-3, self.least_gain / 10) if self._counts_steps else (1e-6, 1e-8)
+        found = place(simplex_search(cost, 0 * x, sides, *tolerances))
         return (rank, found) if (rank := self.rank(found)) < start else (start, x)
 
 

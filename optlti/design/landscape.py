@@ -1,5 +1,6 @@
 """The points of a family, ranked and measured by a surrogate."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TypeAlias
@@ -9,10 +10,14 @@ import numpy as np
 from optlti.core.checks import Array
 from optlti.core.progress import Bar
 from optlti.design.family import Family, Point, Rank
+from optlti.design.peaks import SETTLED
 from optlti.design.surrogate import Surrogate
 
 #: The rank of a point at which the factory or an analysis refuses.
 REFUSED: Rank = (99, 0.0)
+
+#: More than the logarithm of any settling time exceeds that of its bound from the rate.
+_BEHIND = 20
 
 Levels: TypeAlias = Mapping[str, float]
 
@@ -56,6 +61,24 @@ class Landscape:
         except (ValueError, OverflowError) as error:
             self.refusal = self.refusal or error
             return REFUSED
+
+    def ranks(self, points: Array, objective: str, levels: Levels) -> list[Rank]:
+        """Judge the points of a scan.
+
+        A long settling time is slow to find. So the fastest points come first, and one whose rate
+        shows it to be far behind the best is ranked by that alone, after the others.
+        """
+        if objective != "settling":
+            return [self.rank(x, objective, levels) for x in points]
+        found, least = [self.rank(x, "rate", levels) for x in points], math.inf
+        for i in sorted(range(len(points)), key=found.__getitem__):
+            if not found[i][0] and (growth := found[i][1]) < 0:
+                bound = math.log(math.log(SETTLED) / growth)
+                found[i] = 0, bound + _BEHIND
+                if bound < least + 1:
+                    found[i] = self.rank(points[i], objective, levels)
+                    least = least if found[i][0] else min(least, found[i][1])
+        return found
 
     def _figure(self, point: Point, name: str) -> float:
         return float(self.surrogate.pieces(point, name).max())

@@ -13,6 +13,7 @@ from optlti.design.landscape import REFUSED, Landscape, Levels
 from optlti.design.mixed.sketch import Sketched
 from optlti.design.surrogate import Surrogate
 from optlti.systems.plain import Model
+from optlti.systems.system import own_system
 
 #: The most times that the surrogate is corrected.
 _ROUNDS = 16
@@ -24,15 +25,21 @@ _COARSE = 1e-4
 def best(family: Family, goal: Goal) -> Model | None:
     """Return the best member that meets the limits, or None if none was found."""
     found = [model for model in family.named() if goal.is_met(model)]
+    named, shared = len(found), family.factory.shared
     is_known = found and goal.objective == "rate" and family.keeps_rate
     if not is_known and (regions := family.scan()):
         with progress(None, "tuning") as shown, np.errstate(all="ignore"):
             land = Landscape(family, _surrogate(family, np.vstack(regions)), shown)
             for x in _proposals(land, regions, goal):
                 found += [model for model in family.results(x) if goal.is_met(model)]
+    if goal.objective == "hinf" and found[named:] and (gains := shared.gains(found[named])):
+        # The directions give the latest proposal its true peak, and every other member no more.
+        seen = [gains.pieces(own_system(model, "tune")).max() for model in found]
+        least = seen[named] * (1 - FINE)
+        found = [x for k, x in enumerate(found) if k == named or seen[k] < least]
     if len(found) < 2:
         return found[0] if found else None
-    measure = (MEASURES | {"variance": family.factory.shared.variance})[goal.objective]
+    measure = (MEASURES | {"variance": shared.variance})[goal.objective]
     scores = [logarithm(goal.objective, measure(model)) for model in found]
     tie = min(scores) + FINE * unit(goal.objective, min(scores))
     return next(model for model, score in zip(found, scores, strict=True) if score <= tie)
@@ -79,15 +86,14 @@ def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]
             descent = Descent(land, goal.objective, levels)
             for _ in range(4):
                 before, (rank, x) = rank, descent.polished(x)
-                if descent.gain(before, rank) < 1e-7:
+                if descent.gain(before, rank) < descent.least_gain:
                     break
                 rank, x = descent(x)
         ends[0] = rank, x
         proposals.insert(0, x)
         if not surrogate.corrected(land.at(x), goal, count >= _ROUNDS - 4):
-            if "hinf" in (goal.objective, *levels) and land.family.factory.shared.gains(
-                land.at(x).model
-            ):
+            shared = land.family.factory.shared
+            if "hinf" in (goal.objective, *levels) and shared.gains(land.at(x).model):
                 return [x]  # the earlier ones rested on less, and each would cost a full analysis
             break
         land.forget()
@@ -108,7 +114,7 @@ def _starts(land: Landscape, regions: list[Array], objective: str, levels: Level
     """Return the points to descend from, the best first."""
     found: list[tuple[Rank, Array]] = []
     for points in regions:
-        ranks = [land.rank(x, objective, levels) for x in points]
+        ranks = land.ranks(points, objective, levels)
         found += [(ranks[i], points[i]) for i in land.family.starts(points, ranks)]
     return [x for rank, x in sorted(found, key=lambda one: one[0]) if rank != REFUSED]
 
