@@ -4,8 +4,8 @@ import inspect
 import math
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Unpack
 
@@ -16,7 +16,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.optimize import brentq
 
 from optlti.analysis.by_modes import ByModes
-from optlti.analysis.rate import rate
+from optlti.analysis.rate import rate, slowest_pole
 from optlti.analysis.variance import VARIANCE
 from optlti.core import checks
 from optlti.core.checks import Array
@@ -34,6 +34,7 @@ from optlti.problems.entries import MatrixLike
 from optlti.problems.quadratic import as_problem
 from optlti.spectra.base import Spectrum
 from optlti.systems import learning, methods
+from optlti.systems.moments import Moments
 from optlti.systems.plain import LTI, Model, display_name
 from optlti.systems.system import System
 
@@ -68,7 +69,6 @@ class ParameterMap:
     alpha: Array
     beta: Array
     values: Array
-    rates: Array
     estimated: bool
     quantity: str
     name: str
@@ -77,7 +77,15 @@ class ParameterMap:
     edge: Array
     #: What the two axes are called.
     axis_labels: tuple[str, str]
+    #: The `_growth` of each member, and how to find their rates.
+    _growths: Array = field(repr=False)
+    _rates: Callable[[], Array] = field(repr=False)
     engine = "modal"
+
+    @cached_property
+    def rates(self) -> Array:
+        """The rates. Under a minibatch they take longer than the rest, and are found when read."""
+        return self._rates()
 
     @documented
     def plot(
@@ -120,13 +128,14 @@ class ParameterMap:
         )
 
     def _straightened(self) -> Array:
-        """Return the rates, made linear in α beside the `edge`, so that their contour meets it."""
+        """Return stand-ins for the rates, linear beside the `edge` so that a contour meets it."""
+        rates = np.exp(self._growths.clip(max=700))
         if not (known := np.isfinite(self.edge)).any():
-            return self.rates
+            return rates
         edge = np.interp(self.beta, self.beta[known], self.edge[known])[:, None]
-        excess, unstable = (self.alpha - edge) / np.ptp(self.alpha), self.rates >= 1
+        excess, unstable = (self.alpha - edge) / np.ptp(self.alpha), rates >= 1
         beside = maximum_filter(excess >= 0, 3) != minimum_filter(excess >= 0, 3)
-        return np.where(beside & ((excess >= 0) == unstable), 1 + excess, self.rates)
+        return np.where(beside & ((excess >= 0) == unstable), 1 + excess, rates)
 
 
 @documented
@@ -216,13 +225,20 @@ def parameter_map(
             )
     elif quantity == "variance":
         measure = build.shared.variance
-    rows = sweep(partial(_row, member, measure, alpha), beta.tolist(), executor, "map")
-    values, rates, edge = map(np.array, zip(*rows, strict=True))
+    growth = _growth if _moments(first) else _log_rate
+    row = partial(_row, member, growth, None if quantity == "rate" else measure, alpha)
+    rows = sweep(row, beta.tolist(), executor, "map")
+    values, growths, edge = map(np.array, zip(*rows, strict=True))
+    rates: Callable[[], Array] = partial(_exp, growths)
+    if _moments(first):
+        rates = partial(_rates, member, alpha, beta, executor if quantity == "rate" else None)
+    if quantity == "rate":
+        rates = (values := rates()).copy
     is_named = is_usual and method in (methods.heavy_ball, methods.nesterov)
     own = build() if is_named else None
     return ParameterMap(
-        alpha, beta, rates if quantity == "rate" else values, rates, estimated, name,
-        display_name(first), own and (own.alpha, own.beta), edge, (axes[keys[0]], axes[keys[1]]),
+        alpha, beta, values, estimated, name, display_name(first), own and (own.alpha, own.beta),
+        edge, (axes[keys[0]], axes[keys[1]]), growths, rates,
     )  # fmt: skip
 
 
@@ -230,15 +246,41 @@ def _member(build: Factory, keys: tuple[str, ...], alpha: float, beta: float) ->
     return build(**{keys[0]: alpha, keys[1]: beta})
 
 
-def _growth(member: Member, alpha: float, beta: float) -> float:
-    return max(rate(member(alpha, beta), engine="modal").growth, -1e300)
+def _moments(system: Model) -> Moments | None:
+    return system.wiring.moments if isinstance(system, System) else None
+
+
+def _growth(system: Model) -> float:
+    """Return the logarithm of the rate, or under a minibatch a quicker number of the same sign."""
+    if (moments := _moments(system)) and moments.share:
+        return max(-moments.headroom(0.0), slowest_pole(system).value)
+    return _log_rate(system)
+
+
+def _log_rate(system: Model) -> float:
+    return max(rate(system, engine="modal").growth, -1e300)
+
+
+def _exp(growths: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.exp(growths)
+
+
+def _rates(member: Member, alphas: Array, betas: Array, executor: Executor | None) -> Array:
+    return np.array(
+        sweep(partial(_row_of_rates, member, alphas), betas.tolist(), executor, "rates")
+    )
+
+
+def _row_of_rates(member: Member, alphas: Array, beta: float) -> list[float]:
+    return [float(rate(member(alpha, beta), engine="modal")) for alpha in alphas.tolist()]
 
 
 def _reach(member: Member, guess: float, betas: Array) -> float:
     """Return a step just past the largest that is stable, at any of three momenta."""
     ends = betas[[0, len(betas) // 2, 3 * len(betas) // 4]].tolist()
     steps = (guess * 1.25 ** np.arange(10, -60, -1)).tolist()
-    stable = (step for step in steps if any(_growth(member, step, beta) < 0 for beta in ends))
+    stable = (step for step in steps if any(_growth(member(step, beta)) < 0 for beta in ends))
     return 1.3 * next(stable, guess)
 
 
@@ -254,21 +296,29 @@ def _by_rule(sums: Spectrum, system: System) -> float:
 
 
 def _row(
-    member: Member, measure: Callable, alphas: Array, beta: float
+    member: Member,
+    growth: Callable[[Model], float],
+    measure: Callable[..., float] | None,
+    alphas: Array,
+    beta: float,
 ) -> tuple[list[float], list[float], float]:
-    """Return the values and the rates at one momentum, and where it turns unstable."""
-    values, rates, edge = [], [], math.nan
+    """Return any values and each `growth` at one momentum, and where it turns unstable."""
+    values, growths, edge = [], [], math.nan
     for alpha in alphas.tolist():
-        rates.append(rate(system := member(alpha, beta), engine="modal"))
+        growths.append(growth(system := member(alpha, beta)))
         try:
-            values.append(float(measure(system)) if rates[-1].growth < 0 else math.inf)
+            values.append(float(measure(system)) if measure and growths[-1] < 0 else math.inf)
         except OverflowError:
             values.append(math.inf)
-    for index, (before, after) in enumerate(pairwise(rates)):
-        if before.growth < 0 <= after.growth:
-            low, high = alphas[index : index + 2]
+    for index, (before, after) in enumerate(pairwise(growths)):
+        if before < 0 <= after:
+            ends = alphas[index : index + 2]
             edge = brentq(
-                partial(_growth, member, beta=beta), low, high, xtol=1e-300, rtol=1e-11, disp=False
+                lambda alpha: growth(member(alpha, beta)),
+                *ends,
+                xtol=1e-300,
+                rtol=1e-11,
+                disp=False,
             )
             break
-    return values, list(map(float, rates)), edge
+    return values, growths, edge

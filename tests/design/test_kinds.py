@@ -1,10 +1,13 @@
 """Tuning on every kind of system, against grids of the analyses themselves."""
 
+import pickle
+
 import control as ct
 import networkx as nx
 import numpy as np
 import pytest
 import scipy.signal
+from batches import Enumerated, regression
 from scipy.optimize import minimize
 
 import optlti as ol
@@ -58,6 +61,21 @@ def test_the_lower_bound_is_only_drawn_where_it_holds(problem):
     assert "lower bound" not in [text.get_text() for text in found.plot().legend.get_texts()]
     with pytest.raises(ValueError, match="bounds hold"):
         found.lower_bound(10)
+
+
+@pytest.mark.parametrize("quantity", ["variance", "rate"])
+def test_the_rates_and_the_edge_of_a_map_under_a_minibatch(quantity):
+    X, y = regression(3)
+    data, lrs, momenta = ol.least_squares(X, y), [0.01, 0.1, 0.4, 3], [0, 0.6]
+    found = ol.parameter_map(ol.sgd, data, quantity, lr=lrs, momentum=momenta, batch_size=1)
+
+    def rate(lr, momentum):
+        return Enumerated(ol.sgd(data, lr, momentum).plant, X, y, 0, 1).rate()
+
+    expected = np.array([[rate(lr, momentum) for lr in lrs] for momentum in momenta])
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(found)).rates, expected, rtol=1e-9)
+    assert (np.isfinite(found.values) == ((expected < 1) | (quantity == "rate"))).all()
+    assert list(map(rate, found.edge, momenta)) == pytest.approx([1, 1], rel=1e-9)
 
 
 def test_a_variance_past_the_largest_float_is_mapped_as_infinite():
