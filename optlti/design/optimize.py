@@ -33,7 +33,7 @@ def best(family: Family, goal: Goal) -> Model | None:
             for x in _proposals(land, regions, goal):
                 found += [model for model in family.results(x) if goal.is_met(model)]
     if goal.objective == "hinf" and found[named:] and (gains := shared.gains(found[named])):
-        # The directions give the latest proposal its true peak, and every other member no more.
+        # The stand-in gives the latest proposal its true peak, and every other member no more.
         seen = [gains.pieces(own_system(model, "tune")).max() for model in found]
         least = seen[named] * (1 - FINE)
         found = [x for k, x in enumerate(found) if k == named or seen[k] < least]

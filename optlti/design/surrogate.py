@@ -17,7 +17,7 @@ from optlti.core.value import Value
 from optlti.design import peaks, stability
 from optlti.design.family import Point
 from optlti.design.figures import MARGINS, MEASURES, Goal, logarithm, unit, within
-from optlti.design.mixed.gains import Gains
+from optlti.design.mixed.crests import Gains
 from optlti.design.probes import Probes, coefficients, is_isotropic
 from optlti.numerics.exact import rational
 from optlti.spectra.modes import Modes

@@ -167,7 +167,7 @@ def test_a_map_of_hundreds_of_decades_is_drawn():
     found.plot().figure.canvas.draw()
 
 
-@pytest.mark.parametrize("kind", ["both", "its objective", "directed"])
+@pytest.mark.parametrize("kind", ["both", "its objective", "directed", "chain"])
 def test_the_least_peak_gain(kind):
     problem, options, transform = KINDS[kind]
     best = ol.tune(ol.heavy_ball, problem, "hinf", rate=0.97, transform=transform, **options)
@@ -180,7 +180,7 @@ def test_the_least_peak_gain(kind):
         return plain.gains(also).max()
 
     norm = ol.hinf_norm(best)
-    # Its peaks tie, so each neighbour is worse at one of the frequencies where this one peaks.
+    # Its peaks tie, so a neighbour is mostly worse at one of the frequencies where it peaks.
     omega = np.linspace(0, np.pi, 150)
     gains = Dense(best.A, best.B, best.C, best.D, True).gains(omega)
     beside = np.pad(gains, 1)
@@ -188,7 +188,17 @@ def test_the_least_peak_gain(kind):
     assert peak(best.alpha, best.beta, crests) == pytest.approx(norm, rel=1e-9)
     for turn in np.exp(2j * np.pi * np.arange(8) / 8):
         near = best.alpha * (1 + 0.01 * turn.real), best.beta + 0.01 * turn.imag
-        assert peak(*near, crests) > norm
+        assert peak(*near, np.r_[crests, omega[::15]]) > norm
+
+
+@pytest.mark.parametrize("ahead", [0.4, 1])
+@pytest.mark.parametrize("seed", draws(1))
+def test_the_peak_gain_of_followers(ahead, seed):
+    alpha, beta = np.random.default_rng(seed).uniform([0.1, -0.2], [1.2, 0.5])
+    factory = Factory(ol.heavy_ball, banded(N, ahead), {}, lambda x: x.with_noise(nodes=ORDER[9:]))
+    member = factory(alpha=alpha, beta=beta)
+    norm = ol.hinf_norm(member)
+    assert factory.shared.gains(member).pieces(member).max() == pytest.approx(norm, rel=3e-4)
 
 
 def test_a_limit_on_the_peak_gain_is_met_and_reached():

@@ -9,7 +9,9 @@ from optlti.analysis.variance import TOO_LARGE, variance
 from optlti.design.mixed.by_frequency import by_frequency
 from optlti.design.mixed.by_pairs import PairSums
 from optlti.design.mixed.chains import chain_norms
-from optlti.design.mixed.gains import Gains
+from optlti.design.mixed.crests import Gains
+from optlti.design.mixed.directions import Directions
+from optlti.design.mixed.followers import Followers
 from optlti.systems.modal import ModalForm
 from optlti.systems.moments import Hint
 from optlti.systems.plain import Model
@@ -58,7 +60,8 @@ class Shared:
     def gains(self, model: Model) -> Gains | None:
         """Return the stand-in for a member's peak gain, if there is one."""
         tables = self.tables(model)
-        return tables.gains if tables and model.form.loop.is_scalar else None
+        gains = tables.gains if tables and model.form.loop.is_scalar else None
+        return None if isinstance(gains, Followers) and model.form.loop.N[0][1] else gains
 
     def variance(self, model: Model) -> float:
         """Return the variance of a stable member, to eight digits or more."""
@@ -87,8 +90,10 @@ class Tables:
 
     @cached_property
     def gains(self) -> Gains | None:
-        """The peak gain between a few directions, if the modes mix."""
-        return Gains(self.first) if self._general else None
+        """A stand-in for the peak gain, if the modes mix."""
+        if not self.first.problem.is_normal and self.first.problem.similarity is None:
+            return Followers.of(self.first) if self.first.nstates <= MAX_STATES else None
+        return Directions(self.first) if self._general else None
 
     @cached_property
     def sums(self) -> Callable[[ClosedLoop], float | None] | None:

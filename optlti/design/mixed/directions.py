@@ -8,26 +8,25 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.design.mixed.by_frequency import coefficients
+from optlti.design.mixed.crests import CRESTS, Gains
 from optlti.design.stability import roots
 from optlti.numerics import pairs
 from optlti.numerics.krylov import largest_eigenvalues
 from optlti.systems.system import System
 
-#: The most directions that are kept, the latest ones; and the crests that are followed.
-_DIRECTIONS, _CRESTS = 24, 4
+#: The most directions that are kept, the latest ones.
+_DIRECTIONS = 24
 
 #: The resonances that are looked at for a peak that the directions miss.
 _SUSPECTS = 24
 
-#: This far beyond the poles, ν stands for zero or infinity.
-_FAR = 1e7
 
-
-class Gains:
+class Directions(Gains):
     """The response leftᴴ·diag(h)·right of the members that are wired like the `first`."""
 
     def __init__(self, first: System) -> None:
-        self.wiring = wiring = first.wiring
+        super().__init__()
+        wiring = first.wiring
         general = [side.coordinates for side in wiring.normal if side.power is None]
         self._values = values = general[0][0].values
         self._weights = first.form.weighted(*wiring.normal).weight.root(values)
@@ -38,8 +37,6 @@ class Gains:
         self._sizes = self._weights * np.prod([np.linalg.norm(x, axis=1) for _, x in general], 0)
         #: Pairs of directions, each with the mode that it is most along.
         self._known: list[tuple[Array, Array, int]] = []
-        #: Frequencies round the latest crests that were found, which a plain grid may step over.
-        self._beside: list[Array] = []
         order = np.argsort(np.where(values.imag >= 0, values.real, np.nan))
         last = (values.imag >= 0).sum() - 1
         for k in {*order[[0, 1, last - 1, last]].tolist(), int(values.imag.argmax())}:
@@ -54,7 +51,7 @@ class Gains:
             for side, x in ((self._left, outputs), (self._right, inputs))
         )
         self._table = (left.conj()[:, :, None] * right[:, None]).reshape(len(left), -1)
-        self._shape, self._modes = (left.shape[1], right.shape[1]), np.unique(modes)
+        self._shape, self._marked = (left.shape[1], right.shape[1]), np.unique(self._values[modes])
 
     def _responses(self, table: Array, nu: Array) -> Array:
         """Return h, with a row for each ν."""
@@ -66,42 +63,7 @@ class Gains:
         H = pairs.applied(self._table.T, self._responses(table, nu.ravel()).T).T
         return np.linalg.svd(H.reshape(-1, *self._shape), compute_uv=False)[:, 0].reshape(nu.shape)
 
-    def _crests(self, table: Array) -> tuple[Array, Array]:
-        """Return both ends of the axis and the highest crests between, with their gains."""
-        poles = roots(table[0] + self._values[self._modes, None] * table[1]).ravel()
-        low, high = abs(poles).min(), abs(poles).max()
-        sharp = abs(poles.imag)[abs(poles.imag) > abs(poles.real)]
-        grid = np.r_[0, np.geomspace(low / 20, 20 * high, 24), sharp, *self._beside, np.inf]
-        grid = np.sort(np.log(grid.clip(low / _FAR, high * _FAR)))
-        grid = grid[np.diff(grid, prepend=-np.inf) > 1e-9]
-        found = self._reduced(table, np.exp(grid))
-        inner = 1 + np.flatnonzero((found[1:-1] > found[:-2]) & (found[1:-1] >= found[2:]))
-        inner = np.sort(inner[np.argsort(-found[inner])[:_CRESTS]])
-        t, y = (x[inner[:, None] + np.arange(-1, 2)] for x in (grid, found))
-        for _ in range(8 if len(inner) else 0):
-            # Near a resonance 1/gain² is a parabola. Its vertex comes with a point on either side.
-            a, b = t[:, :1] - t[:, 1:2], t[:, 2:] - t[:, 1:2]
-            fa, fb = np.hsplit((y[:, 1:2] / y[:, ::2]) ** 2 - 1, 2)
-            step = np.nan_to_num((fa * b * b - fb * a * a) / (fa * b - fb * a) / 2)
-            if (abs(fa / a - fb / b) / (b - a) * (step**2 + (a * b) ** 2)).max() < 1e-14:
-                break
-            more = t[:, 1:2] + step + np.c_[(a - step) / 6, 0 * a, (b - step) / 6]
-            t, y = np.c_[t, more], np.c_[y, self._reduced(table, np.exp(more))]
-            t, y = (np.take_along_axis(x, t.argsort(axis=1), 1) for x in (t, y))
-            best = y[:, 1:-1].argmax(axis=1)[:, None] + np.arange(3)
-            t, y = (np.take_along_axis(x, best, 1) for x in (t, y))
-        return np.exp(np.r_[grid[[0, -1]], t[:, 1]]), np.r_[found[[0, -1]], y[:, 1]]
-
-    def pieces(self, system: System) -> Array:
-        """Return the gains of which a stable member's peak is the largest; always as many."""
-        found = self._crests(coefficients(system.form.loop))[1]
-        return np.r_[found, np.full(2 + _CRESTS - len(found), found.min())]
-
     def learn(self, system: System, nu: float | None = None) -> bool:
-        """Add the directions at a peak ν, or else at any that are easily seen to be missed.
-
-        Return whether the peak was higher than it seemed.
-        """
         table = coefficients(system.form.loop)
         places, seen = self._crests(table)
         ends = places[:2]
@@ -120,11 +82,9 @@ class Gains:
         true = pairs.gains(self._left, h.T[..., None, None], self._right)
         is_missed = (true > self._reduced(table, places) * (1 + 1e-10)) & (true > 0.9 * seen.max())
         missed = np.flatnonzero(is_missed)
-        for k in missed[np.argsort(true[missed])[-2 - _CRESTS :]]:
+        for k in missed[np.argsort(true[missed])[-2 - CRESTS :]]:
             self._add(h[k] / true[k])
-            if ends[0] < places[k] < ends[1]:
-                others = [x for x in self._beside if abs(x[1] / places[k] - 1) > 0.05]
-                self._beside = [*others[-2 * _CRESTS :], places[k] * np.array([0.92, 1, 1.08])]
+            self._remember(places[k], ends)
         self._project()
         return bool(true.max() > seen.max() * (1 + 1e-9))
 
