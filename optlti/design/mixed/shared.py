@@ -21,8 +21,8 @@ from optlti.systems.whole import MAX_STATES
 #: The highest order of a mode, and the fewest modes for each of its states, at which tables pay.
 _ORDER, _FEWEST = 8, 16
 
-#: Past this many, the eigenvectors are not found for a figure that can do without them.
-_MOST = 3000
+#: The most nodes for tables, and for those of a variance that can do without eigenvectors.
+_WIDEST, _ONE_SIDED = 5000, 1500
 
 
 class Shared:
@@ -79,29 +79,29 @@ class Tables:
     def __init__(self, first: System) -> None:
         self.first = first
 
-    @cached_property
-    def _general(self) -> int | None:
-        """How many sides mix the modes; None without good eigenvectors, or too many to find."""
+    @property
+    def _is_defective(self) -> bool:
         problem = self.first.problem
-        if not problem.is_normal and problem.similarity is None:
-            return None
-        count = sum(side.power is None for side in self.first.wiring.normal)
-        return None if count < 2 and problem.n > _MOST else count
+        return not problem.is_normal and problem.similarity is None
+
+    @property
+    def _general(self) -> int:
+        """How many sides mix the modes."""
+        return sum(side.power is None for side in self.first.wiring.normal)
 
     @cached_property
     def gains(self) -> Gains | None:
         """A stand-in for the peak gain, if the modes mix."""
-        if not self.first.problem.is_normal and self.first.problem.similarity is None:
+        if self._is_defective:
             return Followers.of(self.first) if self.first.nstates <= MAX_STATES else None
-        return Directions(self.first) if self._general else None
+        return Directions(self.first) if self._general and self.first.problem.n <= _WIDEST else None
 
     @cached_property
     def sums(self) -> Callable[[ClosedLoop], float | None] | None:
         """The variance as a function of the loop, unless the analysis is as quick."""
         form, wiring, problem = self.first.form, self.first.wiring, self.first.problem
-        if not problem.is_normal and problem.similarity is None:
+        if self._is_defective:
             norms = chain_norms(wiring) if self.first.nstates <= MAX_STATES else None
             return None if norms is None else partial(by_frequency, norms, problem.spectrum)
-        if self._general is None or (isinstance(form, ModalForm) and not self._general):
-            return None
-        return PairSums(wiring, form.weighted(*wiring.normal).weight)
+        most = (0 if isinstance(form, ModalForm) else math.inf, _ONE_SIDED, _WIDEST)[self._general]
+        return PairSums(wiring, form.weighted(*wiring.normal).weight) if problem.n <= most else None

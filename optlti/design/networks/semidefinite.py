@@ -271,7 +271,7 @@ class Squeeze:
             earlier, gap = gap, program.gap
             if gap < _GAP or 0.8 * earlier < gap < 100 * _GAP:
                 break
-            if _KEPT < gap < (passed[-1].gap / 4 if passed else 100 * _FIRST):
+            if _KEPT < gap < (passed[-1].gap / 10 if passed else 100 * _FIRST):
                 passed.append(program.iterate())
             if gap < due:
                 due = gap / 10
