@@ -63,6 +63,21 @@ def platoon(n, spread=0.0, controller=1 + s / 2):
     return ol.multi_agent(1 / (s**2 + s), chain(n, spread), controller)
 
 
+def tree(n):
+    links = nx.DiGraph([(node, (node - 1) // 2) for node in range(1, n)])
+    return ol.multi_agent(1 / s**2, ol.network(links, directed=True), 1 + 2 * s)
+
+
+def structure(n):
+    """Masses and springs in a row, whose damping ratios are about 0.001."""
+    n //= 10
+    springs, masses = np.exp(normal(n + 1) / 3), np.exp(normal(n, 1) / 3)
+    stretch = np.diff(np.eye(n), axis=0, prepend=0, append=0)
+    K = (stretch.T * springs) @ stretch / masses
+    A = np.block([[0 * K, np.eye(n)], [-K, -K / 1e3 - np.eye(n) / 1e4]])
+    return ct.ss(A, normal(2 * n, 2), normal(2, 2 * n), 0)
+
+
 def plain(n):
     n //= 5
     A = normal(n, n) / np.sqrt(n)
@@ -83,6 +98,8 @@ KINDS = {
     "directed": (lambda n: ol.multi_agent(1 / (s**2 + 3 * s), digraph(n), 1 + s), 2),
     "chain": (platoon, 2),
     "uneven chain": (lambda n: platoon(n, 0.3, 1 + s / 3), 2),
+    "tree": (tree, 2),
+    "structure": (structure, 0.2),
     "plain loop": (lambda n: plain(n)[0, 0], 0.2),
     "plain": (plain, 0.2),
     "plain sampled": (lambda n: plain(n).sample(0.2), 0.2),
