@@ -46,6 +46,8 @@ def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Ar
     shape = len(blocks), len(times), *blocks.D.shape[1:]
     for run in sequences(blocks).at(steps) if blocks.order else [np.zeros(shape, blocks.D.dtype)]:
         if not blocks.continuous and (first := times[done : done + run.shape[1]] == 0).any():
+            if first.all():  # a turned run may have fewer rows or columns than D
+                run = np.empty((*run.shape[:2], *shape[2:]), run.dtype)
             run[:, first] = blocks.D[:, None]
         done += run.shape[1]
         yield run

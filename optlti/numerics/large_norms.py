@@ -153,13 +153,13 @@ class BandNorm(DenseNorm):
         """The diagonals are along the axis of the batch, and there are at least two."""
         if not isinstance(batch, Strips) or not 0 < (top := abs(batch).max()) < math.inf:
             return np.asarray(batch)
-        n, width = batch.shape[2], 2
+        n, width, is_band = batch.shape[2], 2, batch.shape[1] == batch.shape[2]
         for rows, columns, part in batch.placed():
             seen = abs(part) > 1e-18 * top
             if len(own := np.flatnonzero(seen.any(axis=1))):
-                reach = _ends(seen[own])[1] + columns.start - rows.start - own
-                width = max(width, self._below + int(reach.max()) + 1)
-        if width > n // 5:
+                reach = np.array(_ends(seen[own])) + columns.start - rows.start - own + self._below
+                width, is_band = max(width, int(reach.max()) + 1), is_band and reach.min() >= 0
+        if width > n // 5 or not is_band:
             return np.asarray(batch)
         band = np.zeros((width, 1, n), batch.dtype)
         for rows, columns, part in batch.placed():
@@ -235,6 +235,7 @@ def in_order(
     left, right = (x[np.argsort(_ends(x)[0], kind="stable")] for x in (left, right))
     # The entry (i, j) is zero unless the states of j in T reach those of i.
     first = _ends(times(abs(left), abs(form.basis[0])))[0]
+    first -= np.r_[0, form.T[0].diagonal(-1)][first] != 0  # the two of a pair reach each other
     last = _ends(times(abs(right), abs(form.inverse[0].T)))[1]
     below = (np.arange(len(left)) - np.searchsorted(np.maximum.accumulate(last), first)).max()
     is_band = len(left) == len(right) and below < n // 20

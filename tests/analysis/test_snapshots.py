@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 import optlti as ol
 from optlti.numerics import powers, snapshots, strips
+from optlti.numerics.large_norms import BandNorm
 from optlti.numerics.strips import Strips
 
 s, z = ct.tf("s"), ct.tf("z")
@@ -148,3 +149,28 @@ def test_the_curve_shows_a_narrow_peak_between_the_points_of_a_thin_grid(monkeyp
     assert values[-1] < 1e-3 * peak
     assert np.count_nonzero(values > peak / 10) >= 5
     assert times[-1] > peak.step
+
+
+@pytest.mark.parametrize("link", [0, 0.1])
+def test_a_chain_of_pairs_that_is_its_own_real_schur_form(link):
+    """Each pair has an entry below the diagonal, which a band must keep."""
+    A = np.kron(np.eye(160), [[0.5, 0.2], [-1.5, 0.5]]) + 1e-3 * np.eye(320, k=2)
+    A, steps = A + link * np.eye(320, k=4), np.arange(12)
+    expected = [np.linalg.norm(np.linalg.matrix_power(A, k), 2) for k in steps]
+    found = ol.hump(A, dt=True)
+    assert found == pytest.approx(max(expected), rel=1e-10)
+    np.testing.assert_allclose(found.curve(steps)[1], expected, rtol=1e-10)
+
+
+def test_a_band_is_not_taken_for_a_matrix_with_entries_below_it():
+    X, norm = np.eye(320) + 2 * np.eye(320, k=-2), BandNorm(1)
+    found, _ = norm.strongest(norm.held(Strips.of(X[None])))
+    assert found == pytest.approx(np.linalg.norm(X, 2), rel=1e-12)
+
+
+@pytest.mark.parametrize(("outputs", "inputs"), [(400, 310), (310, 400)])
+def test_a_chain_with_more_signals_than_states(outputs, inputs):
+    rng, A = np.random.default_rng(0), 0.5 * np.eye(310) + 0.4 * np.eye(310, k=1)
+    B, C, D = (rng.normal(size=x) for x in ((310, inputs), (outputs, 310), (outputs, inputs)))
+    found = ol.impulse_response(ct.ss(A, B, C, D, True), [0, 1, 2], engine="modal")
+    np.testing.assert_allclose(found.outputs, list(map(np.linalg.norm, (D, C @ B, C @ A @ B))))
