@@ -24,6 +24,15 @@ _FACTORING, _MOST_SOLVES = 20, 400
 #: The most discs of one search. A chain takes a few hundred.
 _MOST_DISCS = 20_000
 
+#: Below this share of its scale, a gain leaves the pencil so far from normal that discs are tiny.
+_FAINT = 1e-40
+
+
+def is_faint(system: SparseSystem, level: float) -> bool:
+    """Return whether the outputs are so far from the inputs that discs do not suit this level."""
+    speed = float(abs(system.poles.values).max()) if system.poles.continuous else 1.0
+    return level * speed < _FAINT * float(abs(system.B).max()) * float(abs(system.C).max())
+
 
 class Pencil:
     """The equations of a stable system and of its adjoint, in a loop with the gain 1/level²."""

@@ -10,7 +10,7 @@ from scipy import sparse
 from optlti.core.checks import Array
 from optlti.numerics import banded, large_norms
 from optlti.numerics.crests import Function
-from optlti.numerics.discs import Pencil
+from optlti.numerics.discs import Pencil, is_faint
 from optlti.numerics.pairs import WIDE
 from optlti.numerics.poles import Poles
 from optlti.numerics.sparse_gain import SparseSystem
@@ -105,6 +105,7 @@ class Acyclic(Blocks):
         """Those of a long chain end with the first two that have a higher gain between them."""
         if (
             self.order < large_norms.LARGE
+            or is_faint(self._sparse, level)
             or not (pencil := Pencil(self._sparse, level)).is_sparse()
         ):
             return super().crossings(index, level)

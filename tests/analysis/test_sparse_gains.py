@@ -126,3 +126,14 @@ def test_two_chains_that_amplify_by_thirty_digits_are_told_apart(second, by_disc
     both = agents(sparse.block_diag([chain(speed) for speed in speeds]))
     both = both.with_noise(sparse.diags_array(np.repeat([1, second * peaks[0] / peaks[1]], n)))
     assert ol.hinf_norm(both) == pytest.approx(peaks[0] * max(1, second), rel=1e-9)
+
+
+def test_outputs_that_the_inputs_hardly_reach_or_not_at_all(monkeypatch):
+    """Each agent passes on at most a tenth, and does so at rest."""
+    monkeypatch.setattr(large_norms, "LARGE", 0)
+    monkeypatch.setattr(discs, "_MOST_DISCS", 100)
+    M, each = np.eye(150) - 0.1 * np.eye(150, k=-1), np.eye(150)
+    chain = ol.multi_agent(1 / s, ol.coupling(M))
+    down, up = (chain.with_noise(each[:, [i]]).with_output(each[[~i]]) for i in (0, -1))
+    assert ol.hinf_norm(down) == pytest.approx(1e-149, rel=1e-9, abs=0)
+    assert ol.hinf_norm(up) == 0
