@@ -65,7 +65,8 @@ def radius(
             values, vectors = np.linalg.eig(H[:-1])
             value, vector = values.real.max(), vectors[:, values.real.argmax()]
             distance, left = min(abs(value - 1), abs(value)), H[-1, -1] * abs(vector[-1])
-            width = max(min(distance / 2, share * abs(value)), _PROVED * min(abs(value), 1))
+            wanted = min(distance / 2, share * abs(value)) if value else 0.0
+            width = max(wanted, _PROVED * min(abs(value), 1))
             is_fine = left <= max(min(1e-3 * distance / math.sqrt(n), width / 100), _TOLERANCE)
             if left > due * width and not is_fine:
                 continue

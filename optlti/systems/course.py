@@ -24,6 +24,9 @@ _SHIFTS = 150, 1200
 #: Leaps are taken only where their estimated error is below this share of the curve.
 _ACCURATE = 1e-9
 
+#: Leaps lose digits as the inverse square of the rate, so they need its logarithm above this.
+_FASTEST = -4.0
+
 Curve = Callable[[Array], Array]
 
 
@@ -78,7 +81,7 @@ class Course:
 
     def _planned(self, last: int, state: Array | None) -> list[Leaps]:
         """Return the leaps from the minimizer and those for any `state`, if they are worth it."""
-        if last <= _FEW or not math.isfinite(self._growth()):
+        if last <= _FEW or not _FASTEST < self._growth() < math.inf:
             return []
         leaps = partial(
             Leaps, self._moments, self._matrix, self._modes.schur, self._growth(),

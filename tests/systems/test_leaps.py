@@ -126,3 +126,16 @@ def test_an_unstable_mode_that_no_noise_reaches_stays_at_rest():
     system = method.with_minibatch(1)
     assert not system.is_stable and expected[-1] < 1
     np.testing.assert_allclose(ol.variance_response(system, 400).outputs, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("x", [[1.0, 1, 1], [1.0, -1, 1], [2.0, -2, 2]])
+@pytest.mark.parametrize("share", [0.5, 1 - 1e-6, 1])
+def test_samples_of_one_curvature_with_a_step_that_is_nearly_exact(x, share):
+    """The batch's error is then the same at any point, as in the estimate of a mean."""
+    x, y = np.array(x), np.array([1.0, 0, 5])
+    h, best, left = x[0] ** 2, x @ y / (x @ x), (1 - share) ** (2 * np.arange(401))
+    system = ol.sgd(ol.least_squares(x, y), share / h).with_minibatch(1)
+    noise = np.mean((x * (x * best - y)) ** 2) * (share / h) ** 2
+    expected = (100 - best) ** 2 * left + noise * (1 - left) / (1 - left[1])
+    run = ol.simulate(system, 400, start=[100], trials=1)
+    np.testing.assert_allclose(run.prediction, expected, 1e-9)
