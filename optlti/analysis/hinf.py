@@ -15,6 +15,7 @@ from optlti.core.value import Value
 from optlti.numerics import frequency
 from optlti.numerics.crests import zoom
 from optlti.numerics.norms import spectral_norms
+from optlti.numerics.poles import EPS
 from optlti.spectra.base import Kernel
 from optlti.spectra.search import LevelSet, Maximum, Objective
 from optlti.systems.blocks import Blocks
@@ -139,4 +140,8 @@ def _objective(form: ModalForm, kernel: Kernel) -> Objective:
     return LevelSet(kernel, form.gain_levels.eigenvalues, form.accuracy)
 
 
-HINF = Quantity(_by_zooming, _by_linfnorm, objective=_objective)
+def _blur(blocks: Blocks, _: float) -> float:
+    return 8 * EPS * blocks.amplitudes[1] * math.sqrt(blocks.order)
+
+
+HINF = Quantity(_by_zooming, _by_linfnorm, objective=_objective, blur=_blur)

@@ -1,7 +1,7 @@
 """What an analysis states, a kernel on `Blocks`, and the reductions that it can ask for."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from optlti.core.progress import progress
 from optlti.core.value import Value
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.pairs import WIDE, Mixing
+from optlti.numerics.poles import TRUSTED
 from optlti.spectra.base import Kernel
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import Maximum, Objective, winner
@@ -54,6 +55,8 @@ class Quantity:
         system whose modes mix is given to `kernel` as one block.
     steps : ndarray, optional
         For a covariance on its way to the steady state, the steps at which it is taken.
+    blur : callable, optional
+        How far the rounding of a Schur form may move the given figure, if much of it cancels.
     """
 
     kernel: Callable[[Blocks], Array]
@@ -65,6 +68,7 @@ class Quantity:
     matrix: "Quantity | None" = None
     mixed: Callable[[Blocks, Mixing], Array] | None = None
     steps: Array | None = None
+    blur: Callable[[Blocks, float], float] = lambda *_: 0.0
 
 
 def engine_of(by_toolbox: Iterable[bool]) -> str:
@@ -163,7 +167,22 @@ class Route:
     def sum(self, quantity: Quantity) -> Value:
         """Return the sum of a number over the blocks."""
         total, engine = self._total(quantity, self._batches)
-        return Value(float(total), engine=engine)
+        error = self._rounding(quantity, float(total), Route.sum)
+        return Value(float(total), "estimate" if error else "exact", error, engine=engine)
+
+    def _rounding(
+        self, quantity: Quantity, value: float, figure: Callable[["Route", Quantity], float]
+    ) -> float:
+        """Return the error of a figure that is what is left of far larger terms, or else 0.
+
+        Zeros or a scaling may keep its digits, so it is found again with another rounding.
+        """
+        blur = sum(quantity.blur(blocks, value) for blocks in self._batches)
+        if not 0 < 3 * TRUSTED * value < blur:
+            return 0.0
+        again = Route((blocks.reordered() for blocks in self._batches), self.continuous, False)
+        change = abs(figure(again, replace(quantity, blur=lambda *_: 0.0)) - value)
+        return max(8 * change, blur) if change > TRUSTED * value else 0.0
 
     def sum_curves(self, quantity: Quantity) -> tuple[Array, Array | None, str]:
         """Return the sum of a curve, its error if that is an estimate, and the engine."""
@@ -182,7 +201,9 @@ class Route:
             place -= len(blocks)
         mode = None if blocks.modes is None else blocks.modes[[place]]
         value, detail = table[index].tolist()
-        return Maximum(value, detail, mode, engine=engine_of(by_toolbox[[index]]))
+        found = Maximum(value, detail, mode, engine=engine_of(by_toolbox[[index]]))
+        error = self._rounding(quantity, value, lambda *given: Route.maximum(*given).value)
+        return replace(found, kind="estimate", within=error) if error else found
 
     def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         """Return a figure that is a matrix over the outputs, or its diagonal."""

@@ -12,6 +12,7 @@ from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
 from optlti.numerics import pairs
+from optlti.numerics.poles import EPS
 from optlti.systems.blocks import Blocks
 from optlti.systems.plain import LTI, as_lti
 
@@ -123,6 +124,11 @@ def between(blocks: Blocks, time: float = math.inf) -> Array:
     return K
 
 
+def _blur(blocks: Blocks, J: float) -> float:
+    error = 8 * EPS * blocks.amplitudes[0] * math.sqrt(blocks.order * blocks.weights.sum())
+    return error * (2 * math.sqrt(abs(J)) + error)
+
+
 COVARIANCE = Quantity(by_kernel, by_gram, lambda form: form.variance, cross=between)
 
 VARIANCE = Quantity(
@@ -131,4 +137,5 @@ VARIANCE = Quantity(
     formula=COVARIANCE.formula,
     cross=between,
     matrix=COVARIANCE,
+    blur=_blur,
 )

@@ -169,6 +169,15 @@ class Blocks:
         """Blocks whose responses have the same Frobenius norms, and perhaps fewer outputs."""
         return self
 
+    @property
+    def amplitudes(self) -> tuple[float, float]:
+        """Roughly the H2 and the H∞ norm if nothing cancelled; 0 if no Schur form is rounded."""
+        return 0.0, 0.0
+
+    def reordered(self) -> "Blocks":
+        """Return the same systems, such that any rounding of their Schur forms falls otherwise."""
+        return self
+
     def responses(self) -> Powers:
         """Return the sequences CAᵏB."""
         return Powers(self.schur, self.C, self.B)

@@ -180,6 +180,26 @@ class Stored(Blocks):
         errors = error[None] if error.any() else None
         return Triangular(T[None], basis[None], inverse[None], poles, self.is_real, errors)
 
+    @property
+    def amplitudes(self) -> tuple[float, float]:
+        if self.order <= 2:
+            return 0.0, 0.0
+        form, decay = (
+            self.floats,
+            min(-float(self.poles.growth[0]), 1e300 if self.continuous else 1),
+        )
+        size = math.prod(
+            float(abs(x).max(initial=0)) for x in (self.C @ form.basis, form.inverse @ self.B)
+        )
+        return size / math.sqrt(decay), size / decay
+
+    def reordered(self) -> "Stored":
+        states = np.random.default_rng(0).permutation(self.order)
+        rows, columns = (np.r_[states, self.order : size] for size in self.matrices.shape[1:])
+        return Stored(
+            self.matrices[:, rows][..., columns], self.order, self.continuous, self.weights
+        )
+
     def _refined(self, first: Array | None = None) -> Array | None:
         S, n = self.matrices[0], self.order
         if not (self.sensitivity[0] < CORRECTABLE and self.B.any() and self.C.any()):

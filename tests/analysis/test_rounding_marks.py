@@ -68,3 +68,19 @@ def test_arrays_that_cancel_between_the_modes():
         assert "±" in repr(figures) and "±" in str(figures)
     assert ol.covariance(noisy).kind == "exact"
     assert "±" not in str(ol.covariance(noisy))
+
+
+@pytest.mark.parametrize("n", [6, 14, 25, 40, 70])
+@pytest.mark.parametrize("back", [0, 0.005, 0.1])
+def test_what_little_reaches_the_far_end_of_a_plain_chain(n, back):
+    A = 0.5 * np.eye(n) + 0.15 * np.eye(n, k=-1) + back * np.eye(n, k=1)
+    x, pulses = np.eye(n)[0], []
+    for _ in range(1500):  # every term is positive, so this keeps its digits
+        pulses, x = [*pulses, x[-1]], A @ x
+    system = ct.ss(A, np.eye(n, 1), np.eye(n)[-1], 0, True)
+    for found, truth in (
+        (ol.variance(system), np.square(pulses).sum()),
+        (ol.hinf_norm(system), sum(pulses)),
+    ):
+        assert abs(found - truth) <= max(found.error, 1e-9 * truth)
+        assert found.kind == "exact" or (back and n > 6)
