@@ -5,12 +5,16 @@ import math
 import numbers
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 Array = NDArray[Any]
+
+#: A matrix that may be sparse.
+Entries: TypeAlias = Array | sparse.csr_array
 
 #: The most entries of a dense array that optlti builds for a caller (2 GB of floats).
 MAX_DENSE_ENTRIES = 250_000_000

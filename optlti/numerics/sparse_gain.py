@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
 from optlti.numerics import frequency
 from optlti.numerics.krylov import largest_eigenvalues, start_vector
 from optlti.numerics.poles import EPS, Poles
-
-Entries: TypeAlias = Array | sparse.csr_array
 
 #: The most entries of T, for all the frequencies that are solved for at once.
 _RUN = 1 << 16

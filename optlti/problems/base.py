@@ -8,11 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems.samples import Samples
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Kernel, Spectrum
-from optlti.spectra.matrices.eigen import Entries
 from optlti.spectra.modes import Modes
 
 

@@ -11,10 +11,10 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems import rounding
 from optlti.spectra.base import MAX_SCALE
-from optlti.spectra.matrices.eigen import RESOLUTION, Entries
+from optlti.spectra.matrices.eigen import RESOLUTION
 
 #: A DataFrame is array-like too.
 MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | LinearOperator

@@ -9,14 +9,14 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems import entries
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
 from optlti.problems.preconditioned import factor, from_hessian
 from optlti.problems.quadratic import plus_diagonal
 from optlti.problems.samples import Samples
-from optlti.spectra.matrices.eigen import Entries, NotDefinite
+from optlti.spectra.matrices.eigen import NotDefinite
 
 
 def least_squares(

@@ -3,11 +3,11 @@
 import numpy as np
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems.base import Problem
 from optlti.spectra.base import Kernel
 from optlti.spectra.listed import Listed
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.modes import Modes
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Sequence
 
 from scipy import sparse
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems.base import Problem
 from optlti.problems.listed import ListedProblem
 from optlti.spectra.base import Kernel
 from optlti.spectra.listed import Listed
 from optlti.spectra.matrices.choose import choose
-from optlti.spectra.matrices.eigen import Entries, Gram
+from optlti.spectra.matrices.eigen import Gram
 from optlti.spectra.matrices.matrix import Matrix
 from optlti.spectra.modes import Modes
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.structure import symmetric_root
 from optlti.problems import entries, labels
 from optlti.problems.base import Problem, Similarity
@@ -15,7 +15,7 @@ from optlti.problems.entries import MatrixLike
 from optlti.problems.matrix import Labelled, from_matrix
 from optlti.problems.samples import Samples
 from optlti.spectra.matrices import eigen
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.modes import Modes
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems import entries, rounding
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
@@ -14,7 +14,7 @@ from optlti.problems.matrix import MatrixProblem
 from optlti.problems.preconditioned import Preconditioned, factor, from_hessian
 from optlti.problems.products import Operator, prepare
 from optlti.spectra.matrices.choose import choose
-from optlti.spectra.matrices.eigen import Entries, NotDefinite
+from optlti.spectra.matrices.eigen import NotDefinite
 from optlti.spectra.matrices.sampled import Sampled
 
 

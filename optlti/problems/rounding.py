@@ -5,9 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.poles import EPS
-from optlti.spectra.matrices.eigen import Entries
 
 #: The relative errors that are put down to float32 and to float64 arithmetic.
 SINGLE, DOUBLE = 1e-5, 1e-10

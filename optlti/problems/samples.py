@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import cg
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
 from optlti.numerics.poles import EPS
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 
 #: Rows are taken in runs of about this many numbers, and sparse data of up to 16 runs as dense.
 _RUN = 1 << 20

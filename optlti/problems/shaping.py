@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.poles import EPS
 from optlti.numerics.structure import symmetric_root
 from optlti.problems import entries, labels, rounding
 from optlti.problems.entries import MatrixLike
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 
 Labels: TypeAlias = Hashable | Iterable[Hashable]
 Names: TypeAlias = Sequence[Hashable] | None

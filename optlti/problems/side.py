@@ -9,12 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems import labels
 from optlti.problems.base import Problem
 from optlti.problems.shaping import Step
 from optlti.spectra.base import Kernel
-from optlti.spectra.matrices.eigen import Entries
 from optlti.spectra.modes import Modes
 
 

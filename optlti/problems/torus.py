@@ -10,13 +10,13 @@ from scipy import sparse
 from scipy.linalg import circulant
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems.base import Problem
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Kernel
 from optlti.spectra.compression import odds
 from optlti.spectra.lattice.torus import TorusSpectrum
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.modes import Modes
 
 MAX_SIDE = 10**18

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import linalg, sparse
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.poles import EPS
 from optlti.problems.base import Problem, Similarity
 from optlti.problems.matrix import Labelled
 from optlti.spectra.base import MAX_KAPPA, Spectrum
 from optlti.spectra.listed import Listed
 from optlti.spectra.matrices import unsymmetric
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.modes import Modes
 from optlti.spectra.points import Enumerated
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from optlti.analysis import starts
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.simulation.landscapes import Custom, Landscape, Quadratic, column_products
 from optlti.simulation.recurrence import Recurrence, Row
-from optlti.spectra.matrices.eigen import Entries
 
 #: Past this, the squares of a start would overflow.
 MAX_START = 1e150

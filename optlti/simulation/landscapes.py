@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems.base import Problem
 from optlti.simulation.schedules import Scheduled
-from optlti.spectra.matrices.eigen import Entries
 from optlti.systems.system import System
 
 #: A batch of trials holds about this many numbers a signal, so that it stays in the cache.

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.problems.samples import Samples
-from optlti.spectra.matrices.eigen import Entries
 from optlti.systems.minibatch import Batch
 
 #: The noises of one step, and the gradient that takes the place of ∇f, if one does.

@@ -1,11 +1,11 @@
 """A system's noise and output, as a run needs them."""
 
 from optlti.core import checks
+from optlti.core.checks import Entries
 from optlti.problems.side import Side
 from optlti.simulation.landscapes import Custom, Landscape
 from optlti.simulation.randomness import Gaussian, Minibatches, Randomness
 from optlti.simulation.schedules import Scheduled
-from optlti.spectra.matrices.eigen import Entries
 from optlti.systems.system import System
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics import banded, large_norms
 from optlti.numerics.crests import Function
 from optlti.numerics.discs import Pencil, is_faint
@@ -16,7 +16,7 @@ from optlti.numerics.poles import Poles
 from optlti.numerics.sparse_gain import SparseSystem
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import Triangular, lapack_form
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form
 

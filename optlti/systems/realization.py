@@ -6,11 +6,10 @@ import control as ct
 import numpy as np
 
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.exact import rational
 from optlti.problems.base import Problem
 from optlti.problems.unsymmetric import rotations
-from optlti.spectra.matrices.eigen import Entries
 from optlti.spectra.matrices.unsymmetric import deflated, deviations
 from optlti.systems.form import Form
 from optlti.systems.wiring import Wiring

@@ -6,12 +6,12 @@ from functools import cached_property
 import scipy.linalg
 
 from optlti.algorithms.method import Method
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.pairs import Mixing
 from optlti.problems.base import Problem
 from optlti.problems.shaping import Step
 from optlti.problems.side import Deferred, Side
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.systems.form import Form
 from optlti.systems.minibatch import Batch
 from optlti.systems.moments import Moments

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.poles import EPS
 from optlti.spectra.base import Spectrum
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.matrices.fractions import expand
 from optlti.spectra.modes import Modes
 from optlti.spectra.rational import RationalFunction

@@ -14,11 +14,11 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
 from optlti.design.networks.steps import Solver, reach
 from optlti.design.networks.variables import Variables
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 
 _STEPS = 80
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from optlti.algorithms.closed_loop import ClosedLoop
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.design.networks import levels
 from optlti.numerics.exact import Polynomial, rational
 from optlti.numerics.poles import EPS
@@ -18,7 +18,7 @@ from optlti.problems.shaping import Step
 from optlti.problems.side import Side
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Spectrum
-from optlti.spectra.matrices.eigen import Entries, dense
+from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.rational import RationalFunction
 from optlti.systems.system import System, own_system
 

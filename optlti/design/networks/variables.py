@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.design.networks.setting import Setting
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Spectrum
 from optlti.spectra.matrices.choose import choose
-from optlti.spectra.matrices.eigen import Entries
 
 #: Up to this many nodes, dense products with the incidence matrix are the quicker.
 _DENSE = 120

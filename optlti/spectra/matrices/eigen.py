@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NoReturn, Protocol, TypeAlias
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics.poles import EPS
 
 #: An eigenvalue below this fraction of the entries that make it up is rounding, and so is zero.
@@ -15,8 +15,6 @@ RESOLUTION = 16 * EPS
 #: The largest condition number, which only a matrix with very unequal diagonal entries reaches.
 MAX_KAPPA = 1e24
 
-
-Entries: TypeAlias = Array | sparse.csr_array
 
 #: The map W ↦ WᵀQW, computed from data of which Q is only the rounded Gram matrix.
 Gram: TypeAlias = Callable[[Array], Array]
