@@ -45,6 +45,10 @@ class DenseNorm:
         """Return several such arrays in one shape, along a new first axis."""
         return np.array(matrices)
 
+    def combined(self, weights: Array, matrices: Array) -> Array:
+        """Return one sum of the stacked matrices for each row of weights."""
+        return (weights @ matrices.reshape(len(matrices), -1)).reshape(-1, *matrices.shape[1:])
+
     def images(self, matrices: Array, vector: Array) -> Array:
         """Return a row with the image of a vector under each of several matrices."""
         return matrices[:, 0] @ vector
@@ -180,6 +184,12 @@ class BandNorm(DenseNorm):
             return np.array([self._formed(matrix)[None] for matrix in matrices])
         width = max(map(len, matrices))
         return np.array([np.pad(x, ((0, width - len(x)), (0, 0), (0, 0))) for x in matrices])
+
+    def combined(self, weights: Array, matrices: Array) -> Array:
+        """Bands go without NumPy's BLAS, whose threads would stall SciPy's banded factor."""
+        if not _is_band(matrices):
+            return super().combined(weights, matrices)
+        return np.einsum("ij,j...->i...", weights, matrices)
 
     def _sparse(self, band: Array) -> sparse.dia_array:
         offsets = np.arange(len(band)) - self._below

@@ -4,14 +4,14 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import norm, solve_triangular
+from scipy.linalg import norm
 
 from optlti.core.checks import Array
 from optlti.numerics.large_norms import DenseNorm, MixedNorm
 from optlti.numerics.lyapunov import bounds_all_powers
 from optlti.numerics.norms import room_left
 from optlti.numerics.snapshots import Snapshots
-from optlti.numerics.stretches import CONTROL, NODES, REMAINDER, LargeResponse, combined
+from optlti.numerics.stretches import CONTROL, NODES, REMAINDER, LargeResponse
 
 
 class DenseResponse(LargeResponse):
@@ -50,7 +50,7 @@ class DenseResponse(LargeResponse):
         if not slow.any():
             return True
         u, v = (
-            solve_triangular(factor, side[slow].T, lower=True, check_finite=False).T
+            np.linalg.solve(factor, side[slow].T).T  # by NumPy, as in `norms`
             for factor, side in zip(factors, (u, v), strict=True)
         )
         points = CONTROL[4] @ np.exp(logs[slow] * length * NODES[:, None]) * phasors[slow]
@@ -81,7 +81,7 @@ class MixedResponse(LargeResponse):
         fast &= fast[self.norm.conjugates]
         room = 1 - self.norm.condition * np.where(fast, envelopes, errors).max()
         slow = self._nodes(start, doublings, 4) * ~fast[:, None, None]
-        return self.norm.within(combined(CONTROL[4], slow), level * room)
+        return self.norm.within(self.norm.combined(CONTROL[4], slow), level * room)
 
 
 def response_of(snapshots: Snapshots) -> LargeResponse:

@@ -66,7 +66,7 @@ class LargeResponse(ABC):
     def is_within(self, start: int, level: int, degree: int, room: float) -> bool:
         """Return whether the polynomial on 2^level ticks is within `room`, if its ends are."""
         return self.norm.within(
-            combined(CONTROL[degree][:-2], self._nodes(start, level, degree)), room
+            self.norm.combined(CONTROL[degree][:-2], self._nodes(start, level, degree)), room
         )
 
     def curve(self, start: int, level: int) -> "Interpolant":
@@ -140,7 +140,7 @@ class Interpolant:
         self.grain = max(2.0 ** (start + length).bit_length() * 2.0**-47, 0 if continuous else 2)
         constant = nodes[4].copy()
         nodes -= constant
-        self._terms = combined(_FIT, nodes)
+        self._terms = self._norm.combined(_FIT, nodes)
         self._terms[0] = constant
         sizes = [
             self._norm.condition * linalg.norm(term.ravel(), check_finite=False)
@@ -156,7 +156,7 @@ class Interpolant:
 
     def at(self, tick: float) -> Array:
         """Return the matrix at a tick."""
-        return combined((tick / self._half) ** _DEGREES[None], self._terms)[0]
+        return self._norm.combined((tick / self._half) ** _DEGREES[None], self._terms)[0]
 
     def slope(self, tick: float, direction: Array) -> float:
         """Return the rate at which the image of a vector grows, relatively."""
@@ -172,9 +172,6 @@ class Interpolant:
         """Return whether a quartic shows that a piece is within `level`, if its ends are."""
         width = (high - low) / self._half
         weights = CONTROL[4][:-2] @ (low / self._half + width * NODES)[:, None] ** _DEGREES
-        return self._norm.within(combined(weights, self._terms), level - self._quartic * width**5)
-
-
-def combined(weights: Array, matrices: Array) -> Array:
-    """Return one sum of the matrices for each row of weights."""
-    return (weights @ matrices.reshape(len(matrices), -1)).reshape(-1, *matrices.shape[1:])
+        return self._norm.within(
+            self._norm.combined(weights, self._terms), level - self._quartic * width**5
+        )
