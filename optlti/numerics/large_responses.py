@@ -44,15 +44,13 @@ class DenseResponse(LargeResponse):
         phasors, errors = sign * np.exp(logs * start), REMAINDER[4] * (abs(logs) * length) ** 5
         slow = errors < 0.1
         roots = np.sqrt(abs(phasors) * (np.where(slow, errors, 1) + powers.slack) / level)[:, None]
-        factors = [room_left(self._parts(side * roots)) for side in (u, v)]
-        if any(factor is None for factor in factors):
+        F, G = (room_left(self._parts(side * roots)) for side in (u, v))
+        if F is None or G is None:
             return False
         if not slow.any():
             return True
-        u, v = (
-            np.linalg.solve(factor, side[slow].T).T  # by NumPy, as in `norms`
-            for factor, side in zip(factors, (u, v), strict=True)
-        )
+        # SciPy's triangular solve would stall the threads of NumPy's BLAS.
+        u, v = np.linalg.solve(F, u[slow].T).T, np.linalg.solve(G, v[slow].T).T
         points = CONTROL[4] @ np.exp(logs[slow] * length * NODES[:, None]) * phasors[slow]
         left, plain = self._parts(u.conj()).conj().T, DenseNorm()
         return all(

@@ -191,7 +191,8 @@ class Stored(Blocks):
         size = math.prod(
             float(abs(x).max(initial=0)) for x in (self.C @ form.basis, form.inverse @ self.B)
         )
-        return size / math.sqrt(decay), size / decay
+        is_confirmed = vars(self).get("_steady") is not None  # by its residual
+        return 0.0 if is_confirmed else size / math.sqrt(decay), size / decay
 
     def reordered(self) -> "Stored":
         states = np.random.default_rng(0).permutation(self.order)
