@@ -184,10 +184,9 @@ class Stored(Blocks):
     def amplitudes(self) -> tuple[float, float]:
         if self.order <= 2:
             return 0.0, 0.0
-        form, decay = (
-            self.floats,
-            min(-float(self.poles.growth[0]), 1e300 if self.continuous else 1),
-        )
+        form = self.floats
+        poles = form.poles if self.sensitivity[0] < CORRECTABLE else self.poles
+        decay = min(-float(poles.growth[0]), math.inf if self.continuous else 1)
         size = math.prod(
             float(abs(x).max(initial=0)) for x in (self.C @ form.basis, form.inverse @ self.B)
         )

@@ -18,8 +18,8 @@ from optlti.systems.plain import Model
 from optlti.systems.system import System
 from optlti.systems.whole import MAX_STATES
 
-#: The highest order of a mode, and the fewest modes for each of its states, at which tables pay.
-_ORDER, _FEWEST = 8, 16
+#: The highest order of a mode at which tables pay, if there are as many modes.
+_ORDER = 8
 
 #: The most nodes for tables, and for those of a variance that can do without eigenvectors.
 _WIDEST, _ONE_SIDED = 5000, 1500
@@ -54,7 +54,7 @@ class Shared:
         if not isinstance(model, System) or (tables := self._tables) is None:
             return None
         form, is_ours = model.form, model.wiring is tables.first.wiring
-        pays = form.order <= min(_ORDER, model.problem.spectrum.size / _FEWEST)
+        pays = form.order <= min(_ORDER, model.problem.spectrum.size)
         return tables if is_ours and pays and form.loop.is_siso else None
 
     def gains(self, model: Model) -> Gains | None:
@@ -64,7 +64,7 @@ class Shared:
         return None if isinstance(gains, Followers) and model.form.loop.N[0][1] else gains
 
     def variance(self, model: Model) -> float:
-        """Return the variance of a stable member, to eight digits or more."""
+        """Return the variance of a stable member, to nine digits, or on a chain to at least six."""
         found = None
         if (tables := self.tables(model)) and not model.form.passes_white_noise and tables.sums:
             found = tables.sums(model.form.loop)
