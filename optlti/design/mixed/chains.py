@@ -69,7 +69,7 @@ def chain_norms(wiring: Wiring) -> Callable[[Array], Array] | None:
     M = problem.sparse_matrix()
     owner, closed = components(M)
     B, C = sparse.csc_array(wiring.B()), sparse.csr_array(wiring.output.matrix().T)
-    most, is_shared, reads = n * n // 60, np.diff(B.indptr) > 1, np.diff(C.indptr)
+    most, is_shared, reads = 200 + n * n // 60, np.diff(B.indptr) > 1, np.diff(C.indptr)
     if owner.max() + 1 < n:
         nodes = reverse_cuthill_mckee(sparse.csr_array(abs(M) + abs(M.T)), symmetric_mode=True)
         M = M[nodes][:, nodes]
