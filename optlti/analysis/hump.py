@@ -101,7 +101,8 @@ class Hump(Value):
             table = np.vstack([curve.at(np.maximum(times - len(lead), 0)) for curve in curves])
             values = table.max(axis=0) if start.modes is None else np.hypot.reduce(table, axis=0)
             values[times < len(lead)] = lead[times[times < len(lead)].astype(int)]
-            return values
+            # A Schur basis in very unlike units times its inverse is not quite ‖A⁰‖ = 1.
+            return np.where(start.is_whole_state & (times == 0), 1.0, values)
 
         order = max(curve.poles.values.shape[-1] for curve in curves) + len(lead)
         cost = sum(curve.cost for curve in curves)

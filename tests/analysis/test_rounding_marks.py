@@ -84,3 +84,9 @@ def test_what_little_reaches_the_far_end_of_a_plain_chain(n, back):
     ):
         assert abs(found - truth) <= max(found.error, 1e-9 * truth)
         assert found.kind == "exact" or (back and n > 6)
+
+
+def test_a_transient_starts_at_one_in_any_units():
+    units = np.geomspace(1e-6, 1e6, 6)
+    A = np.random.default_rng(0).normal(size=(6, 6)) / 5 * units / units[:, None]
+    assert ol.hump(A, dt=True).curve([0, 1])[1] == pytest.approx([1, np.linalg.norm(A, 2)])
