@@ -18,6 +18,7 @@ from optlti.spectra.base import Kernel
 from optlti.spectra.search import LevelSet, Maximum, Objective
 from optlti.systems.blocks import Blocks
 from optlti.systems.modal import ModalForm
+from optlti.systems.moments import Moments
 from optlti.systems.plain import LTI, Model, as_lti
 from optlti.systems.system import System
 
@@ -70,10 +71,15 @@ def rate(system: LTI | ArrayLike, *, dt: float | None = None, engine: str = "aut
     return result
 
 
+def moments_of(system: Model) -> Moments | None:
+    """Return the second moments of a system that has a minibatch."""
+    return system.wiring.moments if isinstance(system, System) else None
+
+
 def slowest(system: Model, engine: str = "modal") -> Maximum:
     """Return the logarithm of the rate, and the mode that has it unless a minibatch mixes them."""
     worst = slowest_pole(system, engine)
-    moments = system.wiring.moments if isinstance(system, System) else None
+    moments = moments_of(system)
     if moments is None or moments.growth <= worst.value:
         return worst
     return Maximum(moments.growth, engine="modal")

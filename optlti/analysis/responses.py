@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import control as ct
 import numpy as np
@@ -34,9 +34,9 @@ Sequences = Callable[[Blocks], Powers | Turned]
 Evaluation = Callable[[Array, bool], tuple[Array, Array | None, str]]
 
 
-def _turned(blocks: Blocks) -> Powers | Turned:
+def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned:
     if len(blocks) > 1 or min(blocks.order, *blocks.D.shape[1:]) < snapshots.FEWEST:
-        return blocks.responses()
+        return true(blocks)
     return Turned(blocks.schur, blocks.C[0], blocks.B[0])
 
 
@@ -99,7 +99,7 @@ class Responses:
         #: A curve is evaluated several times, and the powers of a large A are its main cost.
         self.sequences = lru_cache(4)(Blocks.responses)
         #: Those that need only have the right Frobenius norms.
-        self.turned: Sequences = lru_cache(4)(_turned)
+        self.turned: Sequences = lru_cache(4)(partial(_turned, self.sequences))
         self.cost = sum(cost_of(*one.C.shape) for one in self._probes) * (1 if whole else 30)
 
     def curves(

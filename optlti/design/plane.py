@@ -16,7 +16,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.optimize import brentq
 
 from optlti.analysis.by_modes import ByModes
-from optlti.analysis.rate import rate, slowest_pole
+from optlti.analysis.rate import moments_of, rate, slowest_pole
 from optlti.analysis.variance import VARIANCE
 from optlti.core import checks
 from optlti.core.checks import Array
@@ -34,7 +34,6 @@ from optlti.problems.entries import MatrixLike
 from optlti.problems.quadratic import as_problem
 from optlti.spectra.base import Spectrum
 from optlti.systems import learning, methods
-from optlti.systems.moments import Moments
 from optlti.systems.plain import LTI, Model, display_name
 from optlti.systems.system import System
 
@@ -225,12 +224,12 @@ def parameter_map(
             )
     elif quantity == "variance":
         measure = build.shared.variance
-    growth = _growth if _moments(first) else _log_rate
+    growth = _growth if moments_of(first) else _log_rate
     row = partial(_row, member, growth, None if quantity == "rate" else measure, alpha)
     rows = sweep(row, beta.tolist(), executor, "map")
     values, growths, edge = map(np.array, zip(*rows, strict=True))
     rates: Callable[[], Array] = partial(_exp, growths)
-    if _moments(first):
+    if moments_of(first):
         rates = partial(_rates, member, alpha, beta, executor if quantity == "rate" else None)
     if quantity == "rate":
         rates = (values := rates()).copy
@@ -246,13 +245,9 @@ def _member(build: Factory, keys: tuple[str, ...], alpha: float, beta: float) ->
     return build(**{keys[0]: alpha, keys[1]: beta})
 
 
-def _moments(system: Model) -> Moments | None:
-    return system.wiring.moments if isinstance(system, System) else None
-
-
 def _growth(system: Model) -> float:
     """Return the logarithm of the rate, or under a minibatch a quicker number of the same sign."""
-    if (moments := _moments(system)) and moments.share:
+    if (moments := moments_of(system)) and moments.share:
         return max(-moments.headroom(0.0), slowest_pole(system).value)
     return _log_rate(system)
 

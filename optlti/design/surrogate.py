@@ -11,6 +11,7 @@ from optlti.analysis.hinf import PeakGain
 from optlti.analysis.hump import hump
 from optlti.analysis.loop import loop_of
 from optlti.analysis.poles import poles
+from optlti.analysis.rate import moments_of
 from optlti.analysis.variance import VARIANCE
 from optlti.core.checks import Array
 from optlti.core.value import Value
@@ -79,7 +80,7 @@ class Surrogate:
         return point.known.setdefault((name, level), (values, sizes))
 
     def _moments(self, point: Point) -> Moments | None:
-        return point.model.wiring.moments if isinstance(point.model, System) else None
+        return moments_of(point.model)
 
     def is_hopeless(self, point: Point, name: str, level: float) -> bool:
         """Return whether the rate shows a settling time far past `level`, which is slow to find."""

@@ -74,9 +74,8 @@ class DenseNorm:
         def squared(_: Array, x: Array) -> Array:
             return self._coimage(matrix, self.images(matrix[None], x[:, 0])[0])[:, None]
 
-        most = 20 + min(rows, size) // (
-            6 if ceiling is None else 12
-        )  # as much work as the dense way
+        # As much work as the dense way.
+        most = 20 + min(rows, size) // (6 if ceiling is None else 12)
         (square,) = largest_eigenvalues(squared, 1, size, most, ceiling=ceiling, vectors=vectors)
         self._credit = self._credit - 1 if math.isnan(square) else min(self._credit + 1, 3)
         return float(square)
@@ -236,10 +235,7 @@ def in_order(
     """Return left·Aᵏ·right with a chain's states and signals in order, and how to take its norm."""
     if len(form.T) > 1 or len(left) < strips.FEWEST:
         return form, left, right, DenseNorm()
-    n, states = (
-        len(right),
-        np.argsort(_ends(form.basis[0])[0] + _ends(form.inverse[0].T)[1], kind="stable"),
-    )
+    states = np.argsort(_ends(form.basis[0])[0] + _ends(form.inverse[0].T)[1], kind="stable")
     form = replace(form, basis=form.basis[:, states], inverse=form.inverse[:, :, states])
     left, right = (x[:, states] for x in (left, right.T))
     left, right = (x[np.argsort(_ends(x)[0], kind="stable")] for x in (left, right))
@@ -248,7 +244,7 @@ def in_order(
     first -= np.r_[0, form.T[0].diagonal(-1)][first] != 0  # the two of a pair reach each other
     last = _ends(times(abs(right), abs(form.inverse[0].T)))[1]
     below = (np.arange(len(left)) - np.searchsorted(np.maximum.accumulate(last), first)).max()
-    is_band = len(left) == len(right) and below < n // 20
+    is_band = len(left) == len(right) and below < len(states) // 20
     return form, left, right.T, BandNorm(max(int(below), 0)) if is_band else DenseNorm()
 
 

@@ -13,6 +13,7 @@ import scipy.linalg
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
+from optlti.numerics.norms import cholesky
 
 #: Takes a symmetric matrix, and whether single precision will do for its image.
 Map = Callable[[Array, bool], Array]
@@ -88,10 +89,7 @@ def radius(
 
 def _within(R: Array, X: Array) -> bool:
     """Return whether −X ≺ R ≺ X."""
-    try:
-        return all(len(np.linalg.cholesky(X + sign * R)) for sign in (1, -1))
-    except np.linalg.LinAlgError:
-        return False
+    return all(cholesky(X + sign * R) is not None for sign in (1, -1))
 
 
 def norm(X: Array) -> float:

@@ -117,13 +117,10 @@ class Strips:
     def __add__(self, other: "Strips | Array") -> "Strips | Array":
         if isinstance(other, np.ndarray):
             return np.asarray(self) + other
-        kind, pairs = (
-            np.result_type(self.dtype, other.dtype),
-            zip(self.strips, other.strips, strict=True),
-        )
-        return Strips(
-            (_sum(pair, len(pair[0][1]), kind) for pair in pairs), self.shape[2], self._share
-        )
+        kind = np.result_type(self.dtype, other.dtype)
+        pairs = zip(self.strips, other.strips, strict=True)
+        sums = (_sum(pair, len(pair[0][1]), kind) for pair in pairs)
+        return Strips(sums, self.shape[2], self._share)
 
     __radd__ = __add__
 

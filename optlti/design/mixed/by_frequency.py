@@ -36,6 +36,11 @@ def coefficients(loop: ClosedLoop) -> Array:
     return np.array([[float(x[k]) for k in range(loop.order + 1)] for x in parts])
 
 
+def on_axis(table: Array, nu: Array) -> Array:
+    """Return the polynomials with these `coefficients` at each jν, a row for each."""
+    return table @ (1j * nu) ** np.arange(table.shape[1])[:, None]
+
+
 def by_frequency(
     norms: Callable[[Array], Array], spectrum: Spectrum, loop: ClosedLoop
 ) -> float | None:
@@ -48,7 +53,7 @@ def by_frequency(
     table = coefficients(loop)
 
     def integrand(nu: Array) -> Array:
-        fixed, moving, *N = table @ (1j * nu) ** np.arange(loop.order + 1)[:, None]
+        fixed, moving, *N = on_axis(table, nu)
         gains = (abs(N[::2] / moving) ** 2).sum(axis=0) / np.pi
         return (
             norms((-fixed / moving)[:, None]) * gains * (1 if loop.continuous else 2 / (1 + nu**2))

@@ -7,7 +7,7 @@ vectors of the peak, so a search that adds those at each proposal converges in a
 import numpy as np
 
 from optlti.core.checks import Array
-from optlti.design.mixed.by_frequency import coefficients
+from optlti.design.mixed.by_frequency import coefficients, on_axis
 from optlti.design.mixed.crests import CRESTS, Gains
 from optlti.design.stability import roots
 from optlti.numerics import pairs
@@ -55,7 +55,7 @@ class Directions(Gains):
 
     def _responses(self, table: Array, nu: Array) -> Array:
         """Return h, with a row for each ν."""
-        p0, p1, N0, N1 = (table @ (1j * nu) ** np.arange(table.shape[1])[:, None])[..., None]
+        p0, p1, N0, N1 = on_axis(table, nu)[..., None]
         above = (N0 + N1 * self._values if N1.any() else N0) * self._weights
         return above / (p0 + p1 * self._values)
 
@@ -72,7 +72,7 @@ class Directions(Gains):
             nearest = abs(
                 np.take_along_axis(poles, (poles.real / abs(poles)).argmax(1)[:, None], 1).imag
             )
-            p0, p1, N0, N1 = table @ (1j * nearest.T) ** np.arange(table.shape[1])[:, None]
+            p0, p1, N0, N1 = on_axis(table, nearest[:, 0])
             heights = self._sizes * abs((N0 + N1 * self._values) / (p0 + p1 * self._values))
             suspects = np.unique(nearest[np.argsort(-heights)[:_SUSPECTS]].astype(np.float32))
             places = np.r_[places, suspects[suspects > ends[0]]]

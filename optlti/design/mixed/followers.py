@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from optlti.core.checks import Array
-from optlti.design.mixed.by_frequency import coefficients
+from optlti.design.mixed.by_frequency import coefficients, on_axis
 from optlti.design.mixed.chains import Recursion
 from optlti.design.mixed.crests import Gains
 from optlti.numerics.structure import triangular_order
@@ -50,7 +50,7 @@ class Followers(Gains):
         return cls(M[nodes][:, nodes], *(np.sqrt((S**2).sum(axis=1))[nodes] for S in sides))
 
     def _reduced(self, table: Array, nu: Array) -> Array:
-        p0, p1, N0, _ = table @ (1j * nu.ravel()) ** np.arange(table.shape[1])[:, None]
+        p0, p1, N0, _ = on_axis(table, nu.ravel())
         r = 1 / abs(self._diagonal + (p0 / p1)[:, None])
         back = np.ascontiguousarray(r[:, ::-1])
         size = (self._forward(r, self._noise) * self._output[::-1]).max(axis=1)[:, None] + 1e-150
