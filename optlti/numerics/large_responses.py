@@ -26,7 +26,7 @@ class DenseResponse(LargeResponse):
         """Which poles stand for all, and for each the rows u and v, of one length, of uᵀv."""
         powers = self.powers
         turn = np.sign(powers.form.poles.values[0].imag) * powers.is_real
-        u, v = (side[0, turn >= 0] for side in powers.by_pole(powers.left, powers.right))
+        u, v = (side[0, turn >= 0] for side in powers.residues.by_pole(powers.left, powers.right))
         of_u, of_v = (norm(side, axis=1, check_finite=False) + 1e-150 for side in (u, v))
         size = np.sqrt(of_u * of_v * (1 + turn[turn >= 0]))
         return turn >= 0, u * (size / of_u)[:, None], v * (size / of_v)[:, None]
@@ -36,14 +36,16 @@ class DenseResponse(LargeResponse):
 
         That is within γ if ‖F⁻¹PG⁻ᴴ‖ ≤ 1, where FFᴴ = γ − Σ eᵢuᵢᵀūᵢ and GGᴴ = γ − Σ eᵢvᵢᴴvᵢ.
         """
-        if not self.powers.has_residues:
+        if not self.powers.residues.are_good:
             return False
         powers, (kept, u, v) = self.powers, self._residues
         logs = powers.logs[0, kept]
         sign = np.where(powers.form.poles.values[0, kept].real < 0, (-1) ** (start % 2), 1)
         phasors, errors = sign * np.exp(logs * start), REMAINDER[4] * (abs(logs) * length) ** 5
         slow = errors < 0.1
-        roots = np.sqrt(abs(phasors) * (np.where(slow, errors, 1) + powers.slack) / level)[:, None]
+        roots = np.sqrt(abs(phasors) * (np.where(slow, errors, 1) + powers.residues.slack) / level)[
+            :, None
+        ]
         F, G = (room_left(self._parts(side * roots)) for side in (u, v))
         if F is None or G is None:
             return False

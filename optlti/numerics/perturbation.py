@@ -54,7 +54,7 @@ def envelope(
     poles, n = powers.form.poles.values, powers.logs.shape[-1]
     b, c = powers.form.inverse @ b, c @ powers.form.basis
     with np.errstate(all="ignore"):
-        sides = *powers.by_pole(powers.left, b), *powers.by_pole(c, powers.right)
+        sides = *powers.residues.by_pole(powers.left, b), *powers.residues.by_pole(c, powers.right)
         left, b, c, right = (np.linalg.norm(side, axis=-1) for side in sides)
         apart = abs(poles[:, None] - poles[..., None])
         radii = np.where(np.eye(n), np.inf, apart).min(axis=-1) / 4

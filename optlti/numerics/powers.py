@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,8 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import strips
 from optlti.numerics.norms import squared_norms
-from optlti.numerics.triangular import Triangular, substituted
+from optlti.numerics.residues import Residues
+from optlti.numerics.triangular import Triangular
 
 #: The most complex numbers that one working array holds.
 WORKSPACE = 1 << 21
@@ -45,8 +45,7 @@ class Powers:
         self.left, self.right = strips.times(left, form.basis), strips.times(form.inverse, right)
         self.continuous, self.form = form.poles.continuous, form
         self.is_real = form.is_real and not (np.iscomplexobj(left) or np.iscomplexobj(right))
-        #: The share of a residue that covers its rounding, and the error that it leaves out.
-        self.slack = 1e-6 if form.error is None else 1e-2
+        self.residues = Residues(form)
         #: A search takes the first 2^first_level ticks as one stretch.
         self.first_level = _RESOLUTION // (1 + coarse) if self.continuous else 1
         speed = abs(form.T).sum(axis=-1).max() if coarse else abs(form.poles.values).max()
@@ -178,61 +177,9 @@ class Powers:
         return self._factors[level]
 
     @cached_property
-    def merged(self) -> Array:
-        """Marks the systems with two poles that are too close to be told apart."""
-        poles = self.form.poles.values
-        near = abs(poles[:, None] - poles[..., None]) <= 1e-9 * abs(poles[:, None])
-        return near.sum(axis=(1, 2)) > poles.shape[-1]
-
-    @cached_property
-    def has_residues(self) -> bool:
-        """Whether one system has good eigenvectors. The last one alone may show that it has not."""
-        if self.merged.item():
-            return False
-        (T,), (poles,) = self.form.in_complex().T, self.form.poles.values
-        with np.errstate(all="ignore"):
-            last = substituted(T[:-1, :-1], poles[-1] - poles[:-1, None], T[:-1, -1:])
-        return bool(abs(last).max() < 1e8 and np.isfinite(self._eigenvectors[0]).all())
-
-    @cached_property
-    def _eigenvectors(self) -> tuple[Array, Array]:
-        """The eigenvectors of each T as columns, and their inverse; NaN where two poles merge."""
-        n, identity = self.logs.shape[-1], np.zeros(self.form.T.shape) + np.eye(self.logs.shape[-1])
-        form = replace(self.form, basis=identity, inverse=identity, error=None).in_complex()
-        with np.errstate(all="ignore"):
-            vectors = np.linalg.eig(form.T)[1]  # of a triangle, they are in its order
-            vectors /= np.diagonal(vectors, 0, 1, 2)[:, None]
-            spoilt = ~(abs(vectors).max(axis=(1, 2)) < 1e100) | self.merged
-            inverse = np.linalg.inv(np.where(spoilt[:, None, None], identity, vectors))
-            # Long eigenvectors cancel each other, and spoil the amplitudes of the rest.
-            spoilt |= (abs(vectors).max(axis=(1, 2)) * abs(inverse).max(axis=(1, 2)) > 1e8) & (
-                n > 2
-            )
-            vectors[spoilt] = inverse[spoilt] = np.nan
-            return form.basis @ vectors, inverse @ form.inverse
-
-    def by_pole(self, rows: Array, columns: Array) -> tuple[Array, Array]:
-        """Return the row and the column, by pole, whose product is a residue of rows·Tᵏ·columns."""
-        vectors, inverse = self._eigenvectors
-        with np.errstate(all="ignore"):
-            return (rows @ vectors).mT, inverse @ columns
-
-    @cached_property
     def amplitudes(self) -> Array:
-        """The c with ‖left·Aᵏ·right‖ ≤ Σ cᵢ|poleᵢ|ᵏ, which is tight for one ringing pair.
-
-        They are infinite where two poles are too close to be told apart.
-        """
-        poles, slack = self.form.poles.values, np.array(self.slack)
-        with np.errstate(all="ignore"):
-            if poles.shape[-1] == 2 and self.form.error is None:
-                # A search has to step through the time that the slack takes to decay.
-                slack = 1e-13 + 1e-15 * abs(poles).max(axis=1, keepdims=True) / abs(np.diff(poles))
-            sizes = (1 + slack) * math.prod(
-                _real_norms(side) if self.is_real else np.linalg.norm(side, axis=-1)
-                for side in self.by_pole(self.left, self.right)
-            )
-        return np.where(np.isfinite(sizes).all(axis=-1, keepdims=True), sizes, np.inf)
+        """The c with ‖left·Aᵏ·right‖ ≤ Σ cᵢ|poleᵢ|ᵏ."""
+        return self.residues.amplitudes(self.left, self.right, self.is_real)
 
     def require_horizon(self) -> float:
         """Return the decay of the slowest pole in a tick, unless that is too slow to follow."""
@@ -337,11 +284,6 @@ class Powers:
             if (rounding <= 1e-10 * (before + found)).all():
                 return found
         return (abs(_times(np.asarray(rows), self._factor(level))) ** 2).sum(axis=(-2, -1))
-
-
-def _real_norms(rows: Array) -> Array:
-    """Return the largest norm that the real part of each row takes as its phase turns."""
-    return np.sqrt(((abs(rows) ** 2).sum(axis=-1) + abs((rows**2).sum(axis=-1))) / 2)
 
 
 def _ancestry(ticks: Array) -> tuple[list[tuple[int, Array]], Array]:
