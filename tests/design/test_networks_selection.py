@@ -114,11 +114,41 @@ def test_a_shortlist_holds_the_best_where_the_modes_mix(seed, monkeypatch):
         return pytest.approx(J[abs(poles).max(axis=1) < 1].min(), rel=1e-9)
 
     E = np.array([np.eye(n)[u] - np.eye(n)[v] for u, v in nx.non_edges(graph)])
-    assert ol.best_edges(system, 1).value == least(M + E[:, None] * E[..., None], B, C, 1)
+    for nodes in (n, n - 1):
+        monkeypatch.setattr(mixed, "_ALL_PAIRS", nodes)
+        design = ol.best_edges(system, 1)
+        assert design.value == least(M + E[:, None] * E[..., None], B, C, 1)
+        assert ("shortlist" in design.remark) == (nodes < n)
     monkeypatch.setattr(mixed, "_SHORTLIST", 5)
     kept = np.array(list(combinations(range(n), n - 1)))
     held = M[kept[:, :, None], kept[:, None]]
     assert ol.best_leaders(system, 1).value == least(held, B[kept], C.T[kept].mT, 0)
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_an_edge_that_a_shortlist_misses(listed, monkeypatch):
+    """The expected edge is the best of all 9,891 by `variance`; the shortlist's ranks ninth."""
+    monkeypatch.setattr(mixed, "_EFFORT", 0)
+    monkeypatch.setattr(mixed, "_ALL_PAIRS", 0 if listed else mixed._ALL_PAIRS)
+    graph = nx.convert_node_labels_to_integers(nx.grid_2d_graph(11, 13))
+    system = (
+        ol.heavy_ball(ol.network(graph))
+        .with_noise(nodes=[20, 4, 117])
+        .with_output(nodes=[60, 123, 43])
+    )
+    assert ol.best_edges(system, 1, nx.non_edges(graph) if listed else None).chosen == [(33, 59)]
+
+
+@pytest.mark.parametrize("seed", oracles.draws(13))
+def test_rough_scores_of_all_pairs_on_any_loop(seed, monkeypatch):
+    monkeypatch.setattr(mixed, "_EFFORT", 0)
+    rng, n = np.random.default_rng(seed), 26
+    graph, leaders = designs.connected(n, 0.12, rng), [0] * (seed % 2)
+    system = list(designs.LOOPS.values())[seed % 13](ol.network(graph, leaders=leaders))
+    system = system.with_noise(nodes=[3, 4]).with_output("edges")
+    found = ol.best_edges(system, 1)
+    monkeypatch.setattr(mixed, "_SHORTLIST", n * n)
+    assert found.value == pytest.approx(ol.best_edges(system, 1).value, rel=1e-9)
 
 
 @pytest.mark.parametrize("loop", ["double integrators", "delayed", "Nesterov", "noisy sensors"])

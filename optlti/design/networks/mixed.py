@@ -16,15 +16,18 @@ from optlti.design.networks.updates import Scores, Updates
 #: The nanoseconds that a pass may spend on exact scores, and the candidates that always may.
 _EFFORT, _SHORTLIST = 2e8, 120
 
-#: So many times as many edges get a rough score.
-_ROUGHLY = 3
+#: Past this many nodes, not all pairs get a rough score, but this multiple of those candidates.
+_ALL_PAIRS, _ROUGHLY = 300, 3
 
 #: The exact scores that first show how far the rough ones are off, and the margin over that.
 _FIRST, _MARGIN = 12, 4
 
 
 class ByFrequencies(Updates):
-    """For any B and C. Of too many candidates, only those that may win get an exact score."""
+    """For any B and C. Of too many candidates, only those that may win get an exact score.
+
+    All get a rough one unless they are all the pairs of many nodes.
+    """
 
     def __init__(
         self, setting: Setting, leaders: bool, span: tuple[float, float], batches: Sequence[Batch]
@@ -32,6 +35,7 @@ class ByFrequencies(Updates):
         super().__init__(setting, leaders, span)
         self._laplacian, n = setting.topology.laplacian().toarray(), setting.size
         self._candidates = Listed(np.vstack([x.ends[~x.barred(())] for x in batches]), n)
+        self._is_thorough = n <= _ALL_PAIRS or all(isinstance(x, Listed) for x in batches)
         near = [end * (1 - sign * np.geomspace(1e-4, 0.1, 12)) for end, sign in self._borders]
         probes = np.concatenate([np.geomspace(*span, 100), np.linspace(*span, 300), *near])
         probes = probes[[not self._unstable(x) for x in probes[:, None]]]
@@ -74,9 +78,13 @@ class ByFrequencies(Updates):
             changes = exact.changes(batch[places].along(V), self._leaders)
             yield batch[places], unstable[places], exact.variance + changes
             return
-        if self._leaders or len(places) <= _ROUGHLY * self._most:
+        if len(places) <= (10 * len(V) if self._is_thorough else _ROUGHLY * self._most):
             guesses = scores(rough, places)(np.arange(len(places)))
+        elif self._is_thorough:
+            first, second = np.minimum(batch.ends[places], len(V)).T
+            guesses = rough.table(np.vstack([V, 0 * values]))[first, second]
         else:
+            self.caveat = "from a shortlist, which may lack the best"
             ends = {end for each in setting.stable for end in each if end < math.inf}
             points = [0.0, -math.sqrt(math.prod(self._span)), *sorted(ends - {0})]
             features = rough.features(batch[places], V, points)

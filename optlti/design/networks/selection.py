@@ -73,6 +73,10 @@ def best_edges(
     The search adds the best edge at a time, and then exchanges each for a better one until none is
     left. Rank-one updates score all candidates at once. A small network gets several starts.
 
+    Where both the noise and the output are shaped, the default candidates of over 300 nodes are cut
+    to a shortlist, which may lack the best edge; the result then says so. Listed `candidates` are
+    never cut, so ``candidates=nx.non_edges(graph)`` scores them all, in some ten times as long.
+
     Examples
     --------
     >>> import networkx as nx
@@ -216,7 +220,7 @@ def _design(
     asked, leaders = checks.whole("count", count, 1, MOST_CHOSEN), lever == "leaders"
     count, before = min(asked, most), variance(setting.system, engine="modal")
     chosen: Sequence[Choice] = ()
-    is_proved = False
+    is_proved, caveat = False, ""
     if count:
         updates = _updates(setting, leaders, count, offered)
         with progress(None, f"passes over the {lever}") as bar:
@@ -225,18 +229,17 @@ def _design(
         if not found.unstable or math.isinf(before):
             chosen = found.chosen
         is_proved = isinstance(updates, ByResolvents) and len(chosen) == asked
-        is_proved = is_proved and search.is_exhaustive(count)
+        is_proved, caveat = is_proved and search.is_exhaustive(count), updates.caveat
     graph, names = _changed(setting, leaders, chosen)
     system = setting.on(graph)
     if math.isinf(value := variance(system, engine="modal")):
         remedy = "Allow more of them, change the parameters, or try `best_weights`."
         raise unstable(lever, min(system, setting.system, key=rate), remedy)
-    caveat = ""
     if len(chosen) < asked:
         cause = (
             "there are no more" if len(chosen) == most else "no more were found to keep it stable"
         )
-        caveat = f"only {len(chosen)} of {asked}, as {cause}"
+        caveat += "; " * bool(caveat) + f"only {len(chosen)} of {asked}, as {cause}"
     slack = 4 * rounding(system.problem.kappa)
     bound = Value(value * (1 - slack), "lower bound") if is_proved else None
     weights = ByEdge("weight", graph.edges[2], setting.problem, graph)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from optlti.core.checks import Array
+from optlti.core.progress import progress
 from optlti.design.networks.candidates import Batch
 from optlti.design.networks.frequencies import Rule
 
@@ -75,6 +76,29 @@ class Transfer:
                     overlap = np.vecdot(b, a @ noise) * np.vecdot(b, a @ output)
                     part += np.broadcast_to(other, below.shape)[some].conj() * overlap
                 found[some] += (np.broadcast_to(gain, below.shape)[some] * part).sum(axis=1).real
+        return self._unit * found
+
+    def table(self, V: Array) -> Array:
+        """Return the `changes` of the edges between all rows of V, a frequency at a time."""
+        rule, V, kind = self._rule, V.astype(self._type), np.result_type(self._type, np.complex64)
+        found, V = np.zeros((len(V),) * 2), np.ascontiguousarray(V.T)
+
+        def times(S: Array, Z: Array) -> Array:
+            return (S @ Z.view(self._type)).view(kind)
+
+        def across(A: Array) -> Array:
+            A = A.diagonal() - A
+            return A + A.T
+
+        parts = zip(self._h, self._inverse, rule.slope, rule.p[1], strict=True)
+        for h, inverse, slope, moving in progress(list(parts), "frequencies"):
+            size, height = abs(inverse).max(), abs(h).max() or 1
+            Z = (inverse / size).astype(kind)[:, None] * V
+            X, Y = times(self._W, Z), times(self._M, Z)
+            gain = slope * size**2 / (1 + moving * size * across(times(V.T, Z)))
+            cross = across(X.T @ (Y * (h.conj() / height).astype(kind)[:, None]))
+            noise, output = (across(Z.real.T @ S.real + Z.imag.T @ S.imag) for S in (X, Y))
+            found += 2 * height * (gain * cross).real + abs(gain) ** 2 * noise * output
         return self._unit * found
 
     def features(self, batch: Batch, V: Array, points: Sequence[float]) -> Array:

@@ -37,6 +37,9 @@ class Updates(ABC):
     #: About the number of nanoseconds that a pass over the candidates takes.
     cost: float
 
+    #: What the result has to say about the scores.
+    caveat = ""
+
     def __init__(self, setting: Setting, leaders: bool, span: tuple[float, float]) -> None:
         self._setting, self._leaders, self._span = setting, leaders, span
         ends = [(end, sign) for x in setting.stable for end, sign in zip(x, (-1, 1), strict=True)]
