@@ -12,6 +12,7 @@ from optlti.analysis.reduction import Quantity, Result, Route, View, engine_of
 from optlti.core.checks import Array
 from optlti.core.figures import Figures
 from optlti.core.value import Value
+from optlti.numerics.poles import EPS
 from optlti.problems.side import Side
 from optlti.spectra.base import Kernel
 from optlti.spectra.compression import joined, merged
@@ -27,6 +28,8 @@ TOOLBOX_MODES = 64
 
 class ByModes(Route):
     """An optlti system by its modes, which its spectrum reduces without visiting them all."""
+
+    visits_all = False
 
     def __init__(self, system: System, view: View, engine: str, sides: Sequence[Side] = ()) -> None:
         """Weigh each mode by those of the `sides` that are functions of the problem's matrix."""
@@ -193,18 +196,20 @@ class ByModes(Route):
         values = (side.diagonal if diagonal else side.function)(kernel)
         return Figures.of(values, engine_of(engines))
 
-    def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, str]:
+    def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, float, str]:
         noise, output = self._system.wiring.normal
         signals, channels = np.divmod(pairs, [self.form.loop.outputs, self.form.loop.inputs])
         (modes, left), (_, right) = output.along(signals[:, 0]), noise.along(signals[:, 1])
         shares, distinct = left.conj() * right, np.unique(channels, axis=0)
         shares, modes = shares[shares.any(axis=1)], modes[shares.any(axis=1)]
         quantity, users = of(distinct), (channels == distinct[:, None]).all(axis=2)
-        curves, done, engines = np.zeros((len(pairs), quantity.size)), 0, []
+        curves, done, engines, largest = np.zeros((len(pairs), quantity.size)), 0, [], 0.0
         for blocks in self.form.batches(modes, quantity.size * self.order):
             values, by_toolbox = self.figures(quantity, blocks)
             own = shares[done : (done := done + len(blocks))]
             for channel, used in enumerate(users):
                 curves[used] += (own[:, used].T @ values[:, channel]).real
             engines += by_toolbox.tolist()
-        return curves, engine_of(engines)
+            largest = max(largest, abs(values).max())
+        size = (np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)).max()
+        return curves, 16 * EPS * size * largest * (len(modes) > 1), engine_of(engines)

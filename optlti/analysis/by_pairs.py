@@ -14,12 +14,12 @@ from scipy.spatial import KDTree
 
 from optlti.analysis.by_modes import ByModes
 from optlti.analysis.by_realization import ByRealization
-from optlti.analysis.reduction import Quantity, View
+from optlti.analysis.reduction import Quantity, Route, View
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.figures import Figures
 from optlti.core.value import Value
-from optlti.numerics import frequency, pairs
+from optlti.numerics import frequency, grading, pairs
 from optlti.numerics.crests import zoom
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS
@@ -30,6 +30,7 @@ from optlti.spectra.modes import Modes
 from optlti.spectra.search import Maximum
 from optlti.systems.blocks import Blocks
 from optlti.systems.system import System
+from optlti.systems.whole import MAX_STATES, graded_whole
 
 #: Up to this many states a peak gain is proved, by a Hamiltonian matrix of twice the size.
 PROVED_STATES = 1000
@@ -46,6 +47,25 @@ class ByPairs(ByModes):
         super().__init__(system, view, engine, sides)
         #: The sides that mix the modes.
         self._general = [side for side in sides if side.power is None]
+        self.visits_all = len(self._general) > 1
+
+    def unless_faint(self) -> Route:
+        """Return this route, or the realization if that keeps what cancels between the modes."""
+        if len(self._general) < 2 or (block := self.remembered("graded", self._graded)) is None:
+            return self
+        return ByRealization(self._system, "transfer", self._engine, block=block)
+
+    def _graded(self) -> Blocks | None:
+        states = self.order * self.spectrum.size
+        if self._system.problem.is_network or not (2 < states <= MAX_STATES and self.stable):
+            return None
+        modes = self._every_mode
+        h = modes.frequency_response(grading.frequencies(modes.poles.half_plane()[0]))
+        right, left = (grading.mixed(side.coordinates[1]) for side in self._general)
+        size = abs(h).max() * np.linalg.norm(left) * np.linalg.norm(right)
+        if not 0 < abs(np.tensordot(left.conj() * right, h, 1)).max() < grading.FAINT * size:
+            return None
+        return graded_whole(self._weighed_by().form, self._system.wiring)
 
     def _weighed_by(self, *sides: Side) -> ByModes:
         return ByModes(self._system, "transfer", self._engine, sides)
@@ -194,7 +214,7 @@ class ByPairs(ByModes):
         shares = (right * (K * pairs.outer(left).conj() @ right.conj())).real.sum(axis=0)
         return self._each(shares.clip(0), K, Mixing(right, left))
 
-    def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, str]:
+    def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, float, str]:
         return self._weighed_by().entries(of, pairs)
 
     def maximum(self, quantity: Quantity) -> Maximum:

@@ -22,8 +22,11 @@ class ByRealization(Route):
     """An optlti system whose modes mix. The block is built when a figure first needs it."""
 
     def __init__(
-        self, system: System, view: View, engine: str, gain: Function | None = None
-    ) -> None:
+        self, system: System, view: View, engine: str, gain: Function | None = None,
+        block: Blocks | None = None,
+    ) -> None:  # fmt: skip
+        if block is not None:
+            system.results["whole", view] = block
         self._arguments, self._gain = (system, view, engine), gain
         self._modes = modes = ByModes(system, view, engine)
         self.order, self.continuous = modes.order * modes.spectrum.size, modes.continuous
@@ -66,4 +69,5 @@ class ByRealization(Route):
 
     def sources(self, quantity: Quantity) -> Figures:
         shares = super().sources(quantity)
-        return Figures.of(shares.reshape(-1, self._modes.form.loop.inputs).sum(1), shares.engine)
+        each = self._modes.form.loop.inputs
+        return Figures.of(shares.reshape(-1, each).sum(1), shares.engine, each * shares.error)

@@ -72,6 +72,7 @@ def covariance(
             partial(_by_toolbox, time),
             cross=partial(between, time=time),
             steps=np.array(time, dtype=float),
+            blur=COVARIANCE.blur,
         )
     if parts.passes_white_noise or (step is None and not parts.stable):
         raise ValueError(_UNSTABLE)
@@ -154,7 +155,7 @@ def variance_response(
         whole = Responses(system, engine)
         J = whole.energy
         if sys.float_info.max == J or (
-            sys.float_info.min > J and whole.norms(whole.times(T), False)[0].any()
+            sys.float_info.min > J + J.error and whole.norms(whole.times(T), False)[0].any()
         ):
             raise OverflowError(
                 "The system's variance lies outside the range of a float. Scale its input or its "
@@ -165,6 +166,7 @@ def variance_response(
             values, error, used = whole.parts.sum_curves(_growth(times, whole, toolbox))
             return values[None], error, used
 
+        whole.floor = whole.floor and J.error
         last = whole.parts.horizon if T is None else T
         return response_of(system, whole, so_far, last, ["variance"], "variance", J)
 

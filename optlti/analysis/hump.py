@@ -94,7 +94,7 @@ class Hump(Value):
             batches = self._parts.sample(max(100, _ENTRIES // self._parts.order**2), self._mode)[0]
         else:
             batches = [self._parts.blocks(start.modes)]
-        curves, lead = [curve_of(blocks, start) for blocks in batches], np.array(start.lead)
+        curves, lead = [curve_of(start.suited(one), start) for one in batches], np.array(start.lead)
         poles = Poles.join([curve.poles for curve in curves])
 
         def afresh(times: Array) -> Array:
@@ -221,11 +221,12 @@ def hump(
 def _by_search(start: Start, blocks: Blocks) -> Array:
     if start.is_whole_state and contracts(blocks.A, blocks.continuous).all():
         return np.tile([1.0, 0.0], (len(blocks), 1))
-    return peaks(blocks, start)
+    return peaks(start.suited(blocks), start)
 
 
 def _by_toolbox(start: Start, blocks: Blocks) -> Iterator[tuple[int, Array]]:
-    for index, norms in by_initial_responses(blocks, *start.sides(blocks.order), None):
+    sides = start.sides(blocks.order)
+    for index, norms in by_initial_responses(start.suited(blocks), *sides, None):
         yield index, np.array([norms.max(), np.argmax(norms >= norms.max() * (1 - 1e-15))])
 
 

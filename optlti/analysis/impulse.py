@@ -154,7 +154,7 @@ def response_of(
         data.values[-1] if estimate else None,
         whole.energy,
     )
-    if energy < sys.float_info.min and rows.any() and names == ["norm"]:
+    if energy + energy.error < sys.float_info.min and rows.any() and names == ["norm"]:
         energy = Value(sys.float_info.min, "upper bound", engine=energy.engine)
     return Response(system, data.times, rows, names, quantity, energy, error, level, engine, drawn)
 
@@ -250,6 +250,7 @@ def _one(system: Model, T: Any, modes: Any, channels: Any, engine: str) -> Respo
             rows, by_toolbox = chosen.each(whole.curves(flat, times, toolbox))
             return rows.reshape(-1, len(times)), None, engine_of(by_toolbox)
 
+        whole.floor = 0.0
         names, whole.cost = (
             [f"λ = {lam:.6g}{channel}" for lam in values for channel in each],
             cost_of(len(values), 1, chosen.order),
@@ -262,7 +263,8 @@ def _one(system: Model, T: Any, modes: Any, channels: Any, engine: str) -> Respo
             def entries(at: Array) -> Quantity:
                 return whole.curves(lambda h: h[:, :, at[:, 0], at[:, 1]].mT, times, toolbox)
 
-            rows, used = parts.entries(entries, pairs)
+            rows, blur, used = parts.entries(entries, pairs)
+            whole.floor = max(whole.floor, blur)
             return rows, None, used
 
         names = [f"output {i} from input {j}" for i, j in pairs]

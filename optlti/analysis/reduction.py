@@ -85,6 +85,9 @@ class Route:
     #: Whether all of [m, L] stands in for eigenvalues that cannot be listed.
     is_enclosed = False
 
+    #: Whether only rounding makes a sum an estimate.
+    visits_all = True
+
     def __init__(self, batches: Iterable[Blocks], continuous: bool, toolbox: bool) -> None:
         self._batches, self.continuous, self.toolbox = list(batches), continuous, toolbox
         self.order = max((blocks.order for blocks in self._batches), default=0)
@@ -167,22 +170,29 @@ class Route:
     def sum(self, quantity: Quantity) -> Value:
         """Return the sum of a number over the blocks."""
         total, engine = self._total(quantity, self._batches)
-        error = self._rounding(quantity, float(total), Route.sum)
+        error = self._rounding(quantity, total, Route.sum)
         return Value(float(total), "estimate" if error else "exact", error, engine=engine)
 
     def _rounding(
-        self, quantity: Quantity, value: float, figure: Callable[["Route", Quantity], float]
-    ) -> float:
+        self, quantity: Quantity, value: Array | float,
+        figure: Callable[["Route", Quantity], Array | float],
+    ) -> float:  # fmt: skip
         """Return the error of a figure that is what is left of far larger terms, or else 0.
 
         Zeros or a scaling may keep its digits, so it is found again with another rounding.
         """
-        blur = sum(quantity.blur(blocks, value) for blocks in self._batches)
-        if not 0 < 3 * TRUSTED * value < blur:
+        size = float(np.abs(value).max(initial=0))
+        blur = sum(quantity.blur(blocks, size) for blocks in self._batches)
+        if not 0 < 3 * TRUSTED * size < blur:
             return 0.0
-        again = Route((blocks.reordered() for blocks in self._batches), self.continuous, False)
-        change = abs(figure(again, replace(quantity, blur=lambda *_: 0.0)) - value)
-        return max(8 * change, blur) if change > TRUSTED * value else 0.0
+        again, sharp = self, replace(quantity, blur=lambda *_: 0.0)
+        for _ in range(2):  # one narrow agreement may be luck
+            again = Route((blocks.reordered() for blocks in again._batches), self.continuous, False)
+            if (change := np.abs(figure(again, sharp) - value).max()) > TRUSTED * size:
+                return float(max(8 * change, blur))
+            if change < TRUSTED / 100 * size:
+                break
+        return 0.0
 
     def sum_curves(self, quantity: Quantity) -> tuple[Array, Array | None, str]:
         """Return the sum of a curve, its error if that is an estimate, and the engine."""
@@ -208,16 +218,28 @@ class Route:
     def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         """Return a figure that is a matrix over the outputs, or its diagonal."""
         (matrix,), by_toolbox = self.each(quantity)
-        return Figures.of(np.diag(matrix).copy() if diagonal else matrix, engine_of(by_toolbox))
+        error = self._rounding(quantity, matrix, lambda one, same: one.matrix(same, False))
+        found = np.diag(matrix).copy() if diagonal else matrix
+        return Figures.of(found, engine_of(by_toolbox), error)
 
     def sources(self, quantity: Quantity) -> Figures:
         """Return the part of a sum that each input causes."""
         (block,) = self._batches
         assert quantity.matrix is not None
         (matrix,), by_toolbox = self.figures(quantity.matrix, block.dual())
-        return Figures.of(matrix.diagonal().real.copy(), engine_of(by_toolbox))
+        shares = matrix.diagonal().real.copy()
+        error = self._rounding(quantity, shares, Route.sources)
+        return Figures.of(shares, engine_of(by_toolbox), error)
 
-    def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, str]:
-        """Return the curve of each (output, input) pair; `of` gives those of a block's pairs."""
-        (curves,), by_toolbox = self.each(of(pairs))
-        return curves, engine_of(by_toolbox)
+    def entries(self, of: Callable[[Array], Quantity], pairs: Array) -> tuple[Array, float, str]:
+        """Return the curve of each (output, input) pair, what rounding may add, and the engine.
+
+        `of` gives the curves of a block's pairs.
+        """
+        (block,), users = self._batches, dict[Blocks, list[int]]()
+        for place, (i, j) in enumerate(pairs):
+            users.setdefault(block.graded(block.C[0, [i]], block.B[0][:, [j]]), []).append(place)
+        found = [self.figures(of(pairs[places]), one) for one, places in users.items()]
+        curves = np.vstack([rows for (rows,), _ in found])
+        order = np.argsort(np.concatenate(list(users.values())))
+        return curves[order], 0.0, engine_of(by_toolbox for _, (by_toolbox,) in found)

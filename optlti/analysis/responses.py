@@ -20,7 +20,7 @@ from optlti.core.checks import Array
 from optlti.core.value import Value
 from optlti.numerics import snapshots
 from optlti.numerics.pairs import Mixing
-from optlti.numerics.poles import Poles
+from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.powers import Powers
 from optlti.numerics.turned import Turned
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
@@ -101,6 +101,11 @@ class Responses:
         #: Those that need only have the right Frobenius norms.
         self.turned: Sequences = lru_cache(4)(partial(_turned, self.sequences))
         self.cost = sum(cost_of(*one.C.shape) for one in self._probes) * (1 if whole else 30)
+        #: How far what cancels may move a curve at any time. At first that curve is h.
+        self.floor = 0.0
+        if self.parts.visits_all and (error := self.energy.error):
+            speed = 2 * abs(self.poles.values).max() if self.poles.continuous else 1
+            self.floor = error * math.sqrt(speed / (self.energy + error))
 
     def curves(
         self, measure: Callable[[Array], Array], times: Array, toolbox: bool, of_norms: bool = False
@@ -164,6 +169,11 @@ class Responses:
             if engine == "control":
                 values, _, engine = rows(drawn.times, True)
                 data = drawn = replace(drawn, values=values)
+        if not estimate and 3 * TRUSTED * abs(drawn.values).max() < self.floor:
+            estimate, (data, drawn) = True, (
+                replace(one, values=np.vstack([one.values, self.floor + 0 * one.times]))
+                for one in (data, drawn)
+            )  # fmt: skip
         return data, drawn, estimate, engine
 
     def norms(self, times: Array, toolbox: bool) -> tuple[Array, Array | None, str]:

@@ -26,7 +26,7 @@ def _of_system(system: System, engine: str, view: View) -> Route:
     if view == "poles" or (as_modes and problem.is_normal):
         return ByModes(system, view, engine)
     if view == "transfer" and (problem.is_normal or problem.similarity is not None):
-        return ByPairs(system, view, engine)
+        return ByPairs(system, view, engine).unless_faint()
     return ByRealization(system, view, engine)
 
 
@@ -38,7 +38,7 @@ def route(system: Model, engine: str, view: View, whole: bool = False) -> Route:
     block = {"transfer": response_block, "poles": whole_block, "state": state_block}[view](system)
     parts = [block] if whole else split(block, states_only=view != "transfer")
     if view == "transfer":
-        parts = list(map(visible, parts))
+        parts = [part.graded(part.C[0], part.B[0]) for part in map(visible, parts)]
     else:
         parts = [part for part in parts if part.order]
     if view == "poles":

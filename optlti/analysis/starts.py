@@ -14,6 +14,7 @@ from optlti.core.checks import Array
 from optlti.numerics.exact import rationals
 from optlti.spectra.matrices.unsymmetric import deviations
 from optlti.spectra.modes import Modes
+from optlti.systems.blocks import Blocks
 from optlti.systems.plain import Model
 from optlti.systems.system import System
 
@@ -44,6 +45,10 @@ class Start:
     def of_one_node(self) -> "Start | None":
         """The start of each node, if all have the same."""
         return self if self.is_whole_state else self.each
+
+    def suited(self, blocks: Blocks) -> Blocks:
+        """Return the blocks with Schur forms that keep the digits of a faint norm."""
+        return blocks if self.is_whole_state else blocks.graded(self.left, self.right)
 
     def sides(self, order: int) -> tuple[Array, Array]:
         """Return left and right for the system, or for one of its blocks with that many states."""

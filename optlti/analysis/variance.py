@@ -129,7 +129,7 @@ def _blur(blocks: Blocks, J: float) -> float:
     return error * (2 * math.sqrt(abs(J)) + error)
 
 
-COVARIANCE = Quantity(by_kernel, by_gram, lambda form: form.variance, cross=between)
+COVARIANCE = Quantity(by_kernel, by_gram, lambda form: form.variance, cross=between, blur=_blur)
 
 VARIANCE = Quantity(
     kernel=lambda blocks: np.einsum("...ii", by_kernel(blocks)).real,

@@ -201,11 +201,11 @@ def balanced(A: Array, scale: Array | None = None) -> Array:
     return A * (scale / scale[:, None])
 
 
-def lapack_form(A: Array, continuous: bool, balance: bool = True) -> Triangular:
-    """Balance and triangularize a batch of matrices in floats, and in real ones if they are."""
+def lapack_form(A: Array, continuous: bool, units: Array | None = None) -> Triangular:
+    """Triangularize a batch in floats, real ones if it is, and balanced or else in these units."""
     is_real, parts = not np.iscomplexobj(A), []
     for matrix in A:
-        scale = scaling(matrix) if balance else np.ones(len(matrix))
+        scale = scaling(matrix) if units is None else units
         T, _, *values, unitary, _, failed = (lapack.dgees if is_real else lapack.zgees)(
             lambda *_: 0, balanced(matrix, scale), lwork=128 * len(matrix)
         )
@@ -254,14 +254,16 @@ def low_order_form(A: Array, poles: Poles) -> Triangular:
     return Triangular(T, basis, inverse, poles)
 
 
-def form_round(poles: Poles, entries: Array, floats: Poles, balance: bool = True) -> Triangular:
+def form_round(
+    poles: Poles, entries: Array, floats: Poles, units: Array | None = None
+) -> Triangular:
     """Triangularize an exact matrix round its accurate `poles`; LAPACK gave those in `floats`."""
     is_real = not np.iscomplexobj(entries)
     A, poles = (
         entries.astype(float if is_real else complex),
         poles[np.argsort(poles.logs.real, kind="stable")],
     )
-    scale, values = scaling(A) if balance else np.ones(len(A)), poles.values
+    scale, values = scaling(A) if units is None else units, poles.values
     stiff = poles.continuous and abs(values).max() > 1e5 * abs(values).min()
     lost = abs(floats.values[:, None] - values)
     crowded = len(A) > 4 and lost.min(axis=1).max() > 1e-7 * abs(values).max()  # past a double pole

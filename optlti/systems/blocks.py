@@ -39,6 +39,9 @@ class Blocks:
     #: For a lone block that is similar to a batch of small ones: those, and the change of basis.
     similar: tuple[Triangular, Mixing] | None = None
 
+    #: The units of the states in which Schur forms are taken, if those are not the balanced ones.
+    units: Array | None = None
+
     def __init__(
         self, matrices: Array, order: int, continuous: bool, weights: Array | None = None
     ) -> None:
@@ -76,7 +79,7 @@ class Blocks:
     @cached_property
     def floats(self) -> Triangular:
         """The Schur forms as floating point gives them."""
-        return lapack_form(self.A, self.continuous)
+        return lapack_form(self.A, self.continuous, self.units)
 
     @cached_property
     def sensitivity(self) -> Array:
@@ -132,7 +135,7 @@ class Blocks:
         return Triangular.join(forms)
 
     def _form_round(self, index: int, floats: Poles) -> Triangular:
-        return form_round(self.poles[index], self.exact_A(index), floats)
+        return form_round(self.poles[index], self.exact_A(index), floats, self.units)
 
     @cached_property
     def creeping(self) -> Array:
@@ -146,17 +149,17 @@ class Blocks:
         Balancing grades a delay line that a small step closes. That hardly shrinks A, and undoing
         it would magnify the rounding by the whole grade.
         """
-        if self.continuous:
+        if self.continuous or self.units is not None:
             return self.schur
         parts = self.floats.basis, self.floats.inverse, self.floats.T, self.A
         basis, inverse, T, A = (abs(part).max(axis=(1, 2)) for part in parts)
         if not (graded := (basis > 1e5 / inverse) & (A < 4 + 4 * T)).any():
             return self.schur
-        forms = []
+        forms, own = [], np.ones(self.order)
         for i in progress(range(len(self)), "Schur forms"):
-            form = lapack_form(self.A[[i]], False, balance=False)
+            form = lapack_form(self.A[[i]], False, own)
             if graded[i] and self.delicate[i]:
-                form = form_round(self.poles[i], self.exact_A(i), form.poles[0], balance=False)
+                form = form_round(self.poles[i], self.exact_A(i), form.poles[0], own)
             elif not graded[i] or form.sensitivity()[0] > TRUSTED:
                 form = self[np.array([i])].schur
             forms.append(form)
@@ -173,6 +176,10 @@ class Blocks:
     def amplitudes(self) -> tuple[float, float]:
         """Roughly the H2 and the H∞ norm if nothing cancelled; 0 if no Schur form is rounded."""
         return 0.0, 0.0
+
+    def graded(self, left: Array, right: Array) -> "Blocks":
+        """Return the same systems, with Schur forms that keep the digits of left·Aᵏ·right."""
+        return self
 
     def reordered(self) -> "Blocks":
         """Return the same systems, such that any rounding of their Schur forms falls otherwise."""

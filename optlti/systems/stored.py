@@ -6,6 +6,7 @@ precision; and only where that fails too is A taken apart, and its parts solved 
 
 import math
 from collections import Counter
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ import scipy.linalg
 from scipy.sparse.csgraph import connected_components
 
 from optlti.core.checks import Array
-from optlti.numerics import lyapunov
+from optlti.numerics import grading, lyapunov
 from optlti.numerics.compensated import pair
 from optlti.numerics.poles import EPS, TRUSTED, Poles
 from optlti.numerics.structure import triangular_order
@@ -35,6 +36,39 @@ CORRECTABLE = 1e-4
 class Stored(Blocks):
     """A batch of one."""
 
+    def _like(self, matrices: Array, units: Array | None) -> "Stored":
+        other = Stored(matrices, self.order, self.continuous, self.weights)
+        other.units = units
+        return other
+
+    def __getitem__(self, index: Array) -> "Stored":
+        return self
+
+    def dual(self) -> "Stored":
+        return self._like(self.matrices.mT, None if self.units is None else 1 / self.units)
+
+    def graded(self, left: Array, right: Array) -> "Stored":
+        if not (self.order > 2 and self.stable):
+            return self
+        if (key := (_key(left), _key(right))) not in self._gradings:
+            is_faint = grading.is_faint(self.floats, left, right)
+            self._gradings[key] = self.in_graded_units(left, right) if is_faint else None
+        return self._gradings[key] or self
+
+    @cached_property
+    def _gradings(self) -> "dict[object, Stored | None]":
+        return {}
+
+    def in_graded_units(self, left: Array, right: Array) -> "Stored | None":
+        """Return a stable block in the units that suit two sides, if it then has a Schur form."""
+        if (units := grading.grading(self.A[0], left, right, self.continuous)) is None:
+            return None
+        other = self._like(self.matrices, units)
+        with suppress(ValueError):
+            if other.sensitivity[0] < CORRECTABLE and other.stable and other.schur:
+                return other
+        return None
+
     @cached_property
     def _parts(self) -> list[tuple[Array, "Stored"]]:
         """The diagonal blocks of A with their states, if it is a permuted block triangle.
@@ -50,11 +84,14 @@ class Stored(Blocks):
             return []
         order = triangular_order(count, np.unique(owner[np.argwhere(links)], axis=0))
         sets = [np.flatnonzero(owner == part) for part in order]
-        pieces = (A[np.ix_(states, states)] for states in sets)
-        parts = (
-            distinct.setdefault(_key(S), stored_block(S, len(S), self.continuous)) for S in pieces
-        )
-        return list(zip(sets, parts, strict=True))
+        parts = []
+        for states in sets:
+            part = stored_block(S := A[np.ix_(states, states)], len(S), self.continuous)
+            if self.units is not None:
+                part.units = self.units[states]
+            key = _key(S), None if part.units is None else _key(part.units)
+            parts.append((states, distinct.setdefault(key, part)))
+        return parts
 
     def irreducible(self) -> list[Blocks]:
         counts = Counter(part for _, part in self._parts)
@@ -80,7 +117,7 @@ class Stored(Blocks):
 
     @cached_property
     def _balanced(self) -> Array:
-        return balanced(self.A[0])
+        return balanced(self.A[0], self.units)
 
     @property
     def stable(self) -> Array:
@@ -182,7 +219,7 @@ class Stored(Blocks):
 
     @property
     def amplitudes(self) -> tuple[float, float]:
-        if self.order <= 2:
+        if self.order <= 2 or not self.stable:
             return 0.0, 0.0
         form = self.floats
         poles = form.poles if self.sensitivity[0] < CORRECTABLE else self.poles
@@ -190,15 +227,16 @@ class Stored(Blocks):
         size = math.prod(
             float(abs(x).max(initial=0)) for x in (self.C @ form.basis, form.inverse @ self.B)
         )
+        if self.units is not None:  # a state may be reached at one frequency and seen at another
+            size *= max(1, self.sensitivity[0] / EPS * decay / abs(form.T).max()) ** 2
         is_confirmed = vars(self).get("_steady") is not None  # by its residual
         return 0.0 if is_confirmed else size / math.sqrt(decay), size / decay
 
     def reordered(self) -> "Stored":
         states = np.random.default_rng(0).permutation(self.order)
         rows, columns = (np.r_[states, self.order : size] for size in self.matrices.shape[1:])
-        return Stored(
-            self.matrices[:, rows][..., columns], self.order, self.continuous, self.weights
-        )
+        units = None if self.units is None else self.units[states]
+        return self._like(self.matrices[:, rows][..., columns], units)
 
     def _refined(self, first: Array | None = None) -> Array | None:
         S, n = self.matrices[0], self.order
@@ -213,6 +251,10 @@ class Stored(Blocks):
     def covariance(self, time: float = math.inf) -> Array:
         steady = self._steady if math.isinf(time) else None
         return super().covariance(time) if steady is None else steady[None]
+
+    @property
+    def trusted(self) -> Array:
+        return super().trusted & (self.units is None)
 
     def confirms(self, gramian: Array, variance: float) -> bool:
         seen = self.C[0] @ self.floats.basis[0]

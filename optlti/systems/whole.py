@@ -77,6 +77,16 @@ def whole(form: Form, wiring: Wiring, of_state: bool, gain: Function | None = No
     return block
 
 
+def graded_whole(form: Form, wiring: Wiring) -> Blocks | None:
+    """Return a stable realization in the units that suit a faint response, if there are any."""
+    problem = wiring.problem
+    if form.blocks(problem.spectrum.modes()).sensitivity.max() > TRUSTED:
+        return None
+    matrix = wired(frame(form, problem, problem.basis), form.order, wiring)
+    block = stored_block(matrix, form.order * problem.spectrum.size, form.continuous)
+    return block.in_graded_units(block.C[0], block.B[0])
+
+
 def _in_reals(parts: Blocks, V: Array, inverse: Array, turn: Array) -> list[Piece] | None:
     """Return the real modes and the conjugate pairs in real forms, if those lose nothing.
 
@@ -145,7 +155,9 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
             "instability, that rounding decides its response. `rate`, `poles` and `margins` are "
             "not affected; else use fewer nodes, or more damping."
         )
-    if not of_state or into is None or out is None:
+    if not of_state:
+        return block.graded(block.C[0], block.B[0])
+    if into is None or out is None:
         return block
     own, each = frame(form, problem, "deviations"), np.eye(order)
     there, back = np.kron(each, deviations(out)), np.kron(each, deviations(into.toarray().T).T)

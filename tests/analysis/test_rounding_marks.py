@@ -1,5 +1,7 @@
 """Where rounding costs digits, a figure says so, and by how much."""
 
+from functools import partial
+
 import control as ct
 import mpmath as mp
 import numpy as np
@@ -59,31 +61,41 @@ def test_modes_that_ring_at_nearly_one_frequency(seed):
         assert np.abs(found - truth).max() <= (found.error or 1e-9 * size) < 1e-3 * size
 
 
-def test_arrays_that_cancel_between_the_modes():
-    Q = sparse.diags_array([-1.0, 6, -1], offsets=[-1, 0, 1], shape=(40, 40))
-    noisy = ol.gradient_flow(Q).with_noise(nodes=[0])
-    far = noisy.with_output(nodes=[39])
-    for figures in ol.covariance(far), ol.variance_by_source(far):
-        assert abs(figures).max() <= figures.error < 1e-13
-        assert "±" in repr(figures) and "±" in str(figures)
+def hidden_chain(n):
+    """Return a chain's Hessian, and a turn that leaves no trace of the chain in its zeros."""
+    Q = sparse.diags_array([-1.0, 6, -1], offsets=[-1, 0, 1], shape=(n, n)).toarray()
+    return Q, np.linalg.qr(np.random.default_rng(n).normal(size=(n, n)))[0]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("n", [14, 40])
+def test_figures_that_cancel_in_any_units_say_so(n, plain):
+    Q, U = hidden_chain(n)
+    noisy = ol.gradient_flow(U @ Q @ U.T).with_noise(U[:, :1])
+    far = noisy.with_output(U[:, -1:].T)
+    far = far.realize() if plain else far
+    true = ol.gradient_flow(Q).with_noise(nodes=[0]).with_output(nodes=[n - 1])
+    late = partial(ol.covariance, step=2.0)
+    for f in ol.variance, ol.hinf_norm, ol.covariance, late, ol.variance_by_source:
+        found = f(far)
+        assert found.kind == "estimate" and np.abs(found - f(true)).max() <= found.error < 1e-13
+        assert "±" in repr(found)
+    for f in ol.impulse_response, ol.variance_response:
+        found = f(far, 5)
+        assert found.kind == "estimate" and found.plot().axes[0, 0].lines
+        assert (abs(found.outputs - f(true, found.time).outputs) <= found.error).all()
+        assert found.error.max() < 1e-7  # the root of the error in a sum of squares
     assert ol.covariance(noisy).kind == "exact"
     assert "±" not in str(ol.covariance(noisy))
 
 
-@pytest.mark.parametrize("n", [6, 14, 25, 40, 70])
-@pytest.mark.parametrize("back", [0, 0.005, 0.1])
-def test_what_little_reaches_the_far_end_of_a_plain_chain(n, back):
-    A = 0.5 * np.eye(n) + 0.15 * np.eye(n, k=-1) + back * np.eye(n, k=1)
-    x, pulses = np.eye(n)[0], []
-    for _ in range(1500):  # every term is positive, so this keeps its digits
-        pulses, x = [*pulses, x[-1]], A @ x
-    system = ct.ss(A, np.eye(n, 1), np.eye(n)[-1], 0, True)
-    for found, truth in (
-        (ol.variance(system), np.square(pulses).sum()),
-        (ol.hinf_norm(system), sum(pulses)),
-    ):
-        assert abs(found - truth) <= max(found.error, 1e-9 * truth)
-        assert found.kind == "exact" or (back and n > 6)
+def test_a_channel_below_the_rounding_of_the_modes_says_so():
+    system = ol.gradient_descent(hidden_chain(40)[0])
+    far, near = (ol.impulse_response(system, 60, channels=[(i, 0)]) for i in (39, 3))
+    A = system.realize().A
+    true = [0, *(np.linalg.matrix_power(A, k)[39, 0] for k in range(60))]
+    assert far.kind == "estimate" and (abs(far.outputs - true) <= far.error).all()
+    assert far.error.max() < 1e-14 and near.kind == "exact"
 
 
 def test_a_transient_starts_at_one_in_any_units():

@@ -193,17 +193,6 @@ def test_pairs_of_modes_keep_their_digits_at_a_large_condition_number(many_digit
     assert ol.variance(system) == pytest.approx(float(J), rel=1e-11)
 
 
-def test_a_figure_that_cancels_between_the_modes_says_so():
-    Q = sparse.diags_array([-1.0, 6, -1], offsets=[-1, 0, 1], shape=(40, 40))
-    far = ol.gradient_flow(Q).with_noise(nodes=[0]).with_output(nodes=[39])
-    for figure, true in ((ol.variance(far), 1e-62), (ol.hinf_norm(far), 2.4e-31)):
-        assert figure.kind == "estimate" and abs(figure - true) <= figure.error < 1e-13
-    assert (
-        ol.variance(ol.gradient_flow(Q).with_noise(nodes=[0]).with_output(nodes=[2])).kind
-        == "exact"
-    )
-
-
 def test_a_peak_gain_of_many_states_is_attained():
     problem = ol.network(nx.random_regular_graph(3, 520, 0))
     system = ol.heavy_ball(problem).with_noise(nodes=[0, 1])
