@@ -160,6 +160,7 @@ def test_a_double_pole_keeps_its_digits(small, monkeypatch):
     monkeypatch.setattr(variables, "_DENSE", small)
     monkeypatch.setattr(resolvents, "_SMALL", small)
     monkeypatch.setattr(resolvents, "_FULL", 1)
+    monkeypatch.setattr(resolvents, "_FILLED", np.inf)
     design = ol.best_weights(LOOPS["double integrators"](ol.network(nx.les_miserables_graph())))
     values = np.linalg.eigvalsh(nx.laplacian_matrix(design.to_networkx()).toarray())[1:]
     assert design.bound == pytest.approx((1 / (4 * values**2)).sum(), rel=1e-8)
@@ -202,7 +203,11 @@ def test_rates_with_closed_forms():
     assert design.value == pytest.approx(np.exp(-2)) and design.optimal
 
 
-def test_the_rate_of_a_path_by_sparse_steps(monkeypatch):
+@pytest.mark.parametrize("error", [1, 1.2])
+def test_the_rate_of_a_path_by_sparse_steps(error, monkeypatch):
+    """Even if the longest step is overestimated."""
+    reach = semidefinite._reach
+    monkeypatch.setattr(semidefinite, "_reach", lambda *given: error * reach(*given))
     monkeypatch.setattr(variables, "_DENSE", 0)
     monkeypatch.setattr(semidefinite, "_LANCZOS", 0)
     design = ol.best_weights(ol.gradient_descent(ol.network(nx.path_graph(40))), "rate")
@@ -248,6 +253,7 @@ def test_sparse_factors_give_the_same_design(seed, monkeypatch):
     monkeypatch.setattr(variables, "_DENSE", 0)
     monkeypatch.setattr(resolvents, "_SMALL", 0)
     monkeypatch.setattr(resolvents, "_FULL", 1)
+    monkeypatch.setattr(resolvents, "_FILLED", np.inf if seed % 5 else 0)
     found = ol.best_weights(system).value, ol.best_leaders(system, 2).value
     assert found == pytest.approx(expected, rel=1e-6)
 

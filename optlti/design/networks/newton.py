@@ -52,7 +52,7 @@ class Newton:
         self._variables, self._objective, setting = variables, objective, variables.setting
         self._setting, self._ceiling = setting, setting.stable[-1][1]
         ends = [setting.stable[0][0]] + [self._ceiling] * (self._ceiling < variables.largest)
-        if objective.has_hessian and setting.kernel is not None and setting.shaped is None:
+        if objective.has_hessian and setting.kernel is not None and setting.counts_every_mode:
             poles = exact.nearest(setting.kernel.poles)
             ends = [end for end in ends if not np.isclose(poles, end, 1e-12, 0).any()]
         self._ends, self._rank = ends, len(ends) * (setting.size - setting.leaderless)
@@ -122,9 +122,7 @@ class Newton:
             solve = Solver(H, z * inverse, variables.summed, may_iterate)
             outward = point.barrier_gradient - inverse
             slopes = point.gradient + mu * outward
-            step, inward = solve(-slopes), solve(-outward)
-            may_iterate = solve.may_iterate
-            del solve
+            step = solve(-slopes)
             least = max(_GAP if convex else _LOCAL_GAP, point.noise / 8) * scale / self._degree
             decrement = -float(slopes @ step)
             if not convex and (converged := mu <= 2 * least and decrement <= _GAP * scale):
@@ -133,7 +131,10 @@ class Newton:
                 # The secant matrix may only overstate the curvature, so try again with far less.
                 secant, checked, converged = secant / 1000, point.J, False
             mu, earlier = min(mu, max(self._lowered(mu, decrement, scale), least)), mu
-            step -= (earlier - mu) * inward
+            if mu < earlier and outward.any():
+                step += (earlier - mu) * solve(outward)
+            may_iterate = solve.may_iterate
+            del solve
             if (moved := self._search(point, step, mu, outward, H)) is None:
                 converged = decrement + mu * self._degree <= 10 * _LOCAL_GAP * scale
                 break
@@ -148,10 +149,10 @@ class Newton:
 
     def _lowered(self, mu: float, decrement: float, J: float) -> float:
         """Return the next μ. With a barrier it falls slowly, and only once a point is centred."""
-        if self._ends:
-            return 0.15 * mu if decrement <= mu / 2 else mu
         gap = mu * self._degree
-        return mu * min(max(math.sqrt(gap / J), 1e-3), 0.2) if decrement <= gap else mu
+        if self._ends:
+            return mu * min(max((gap / J) ** 0.25, 0.02), 0.15) if decrement <= mu / 2 else mu
+        return mu * min(max((gap / J) ** 0.7, 1e-3), 0.1) if decrement <= 10 * gap else mu
 
     def _search(
         self, point: _Point, step: Array, mu: float, outward: Array, H: Array

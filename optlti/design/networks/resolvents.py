@@ -1,5 +1,6 @@
 """A mode's variance as simple fractions in λ, and the dense resolvents that stand for them."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array, Entries
+from optlti.design.networks.steps import cholesky, inverted
 from optlti.numerics.poles import EPS
 from optlti.spectra.base import Spectrum
 from optlti.spectra.matrices.eigen import dense
@@ -17,6 +19,9 @@ from optlti.spectra.rational import RationalFunction
 
 #: With up to this many rows, or more than this share of nonzero entries, a matrix is held dense.
 _SMALL, _FULL = 300, 0.02
+
+#: With this share of nonzero entries in its sparse factors, so is a definite one.
+_FILLED = 0.1
 
 
 class PartialFractions(NamedTuple):
@@ -62,40 +67,56 @@ class Resolvent:
         self._leaderless, self._pole = spectrum.size < n, pole
         self._lu: SuperLU | None = None
         self._grounding: tuple[Array, Array] | None = None
-        if isinstance(laplacian, np.ndarray) or n <= _SMALL or laplacian.nnz > _FULL * n * n:
-            # The average's eigenvalue is moved to the size of the others, and taken out afterwards.
-            self._average = spectrum.L + abs(pole)
-            self._matrix = dense(laplacian) + self._leaderless * (pole + self._average) / n
-            self._matrix[range(n), range(n)] -= pole
-        else:
-            self._factor(laplacian, self._leaderless and abs(pole) < spectrum.m / (4 * n))
+        self._root: Array | None = None
+        #: The sign that makes Λ − pole positive definite, if any does.
+        self._sign = (
+            0
+            if np.iscomplexobj(pole)
+            else int(pole.real < spectrum.m) - int(pole.real > spectrum.L)
+        )
+        if not (isinstance(laplacian, np.ndarray) or n <= _SMALL or laplacian.nnz > _FULL * n * n):
+            self._lu = self._factor(
+                laplacian, self._leaderless and abs(pole) < spectrum.m / (4 * n)
+            )
+            if self._lu.nnz < _FILLED * n * n or not self._sign:
+                return
+        # The average's eigenvalue is moved to the size of the others, and taken out afterwards.
+        self._lu, self._average = None, (spectrum.L + abs(pole)) * (self._sign or 1)
+        self._matrix = dense(laplacian) + self._leaderless * (pole + self._average) / n
+        self._matrix[range(n), range(n)] -= pole
+        if self._sign:
+            with suppress(np.linalg.LinAlgError):  # the pole is an eigenvalue, but for rounding
+                self._root = cholesky(self._sign * self._matrix)
 
-    def _factor(self, laplacian: sparse.csr_array, ground: bool) -> None:
+    def _factor(self, laplacian: sparse.csr_array, ground: bool) -> SuperLU:
         """Near a network's zero, tie one node down; a correction of rank two undoes that."""
         n, gain, pole = self._n, laplacian.diagonal().max(), self._pole
         tied = np.arange(n) == laplacian.diagonal().argmax()
         matrix = sparse.csc_array(laplacian + sparse.diags_array(ground * gain * tied - pole))
-        self._lu, self._average = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01), abs(pole)
+        lu, self._average = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.01), abs(pole)
         if ground:
             U = np.c_[tied, np.ones(n)]
-            images = self._lu.solve(U.astype(matrix.dtype))
+            images = lu.solve(U.astype(matrix.dtype))
             K = U.T @ images - np.diag([1 / gain, 0])
             self._grounding = images, np.linalg.solve(K, images.T)
             self._average = n / abs(gain * np.linalg.det(K))
+        return lu
 
     @cached_property
     def R(self) -> Array:
         """The resolvent itself."""
         if self._lu is not None:
             return self.times(sparse.eye_array(self._n, format="csr"))
-        R = np.linalg.inv(self._matrix)
+        R = np.linalg.inv(self._matrix) if self._root is None else self._sign * inverted(self._root)
         R -= self._leaderless / (self._n * self._average)
         return R
 
     @property
     def log_determinant(self) -> float:
         """The logarithm of |det(Λ − pole)|, without the average."""
-        extra = np.log(self._average) if self._leaderless else 0
+        extra = np.log(abs(self._average)) if self._leaderless else 0
+        if self._root is not None:
+            return 2 * np.log(self._root.diagonal()).sum() - extra
         if self._lu is None:
             return np.linalg.slogdet(self._matrix)[1] - extra
         return np.log(abs(self._lu.U.diagonal())).sum() - extra
@@ -120,7 +141,7 @@ class Resolvent:
     def weighted(self, S: Entries | None) -> tuple[complex, Array]:
         """Return trace(SᵀRS) and RSSᵀR, where None stands for the identity."""
         if S is None:
-            return self.R.trace(), self.times(self.R.T)
+            return self.R.trace(), self.times(self.R if self._lu is None else self.R.T)
         half = S.T @ self.R
         squared = half.T @ half if self._lu is None else self.times(S @ half)
         return (S.T * half).sum(), squared

@@ -7,6 +7,7 @@ with rank one, so the Newton system is (EᵀXE) ∘ (EᵀS⁻¹E), and costs no 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
-from optlti.design.networks.steps import Solver, reach
+from optlti.design.networks.steps import Solver, cholesky, inverted, reach
 from optlti.design.networks.variables import Variables
 from optlti.spectra.matrices.eigen import dense
 
@@ -27,6 +28,9 @@ _LANCZOS = 300
 
 #: The gap in t that is sought.
 _GAP = 1e-8
+
+#: The barrier of w ≥ 0 has this weight. At 1 its many terms rule the path, which is a third longer.
+_LIGHT = 0.06
 
 #: The gap at which weights are first worth a look, and the least from which a program may resume.
 _FIRST, _KEPT = 3e-2, 1e-5
@@ -78,21 +82,11 @@ class _Cone:
         shift = self.sign * self._start + t * self.speed
         self.S = self.sign * laplacian + (self._lift + shift * self._average)
         self.S[np.diag_indices(len(self.S))] -= shift
-        self.S_root = _root(self.S)
-        inverse = lapack.dpotri(self.S_root, lower=True)[0]
-        self.inverse = inverse.T + inverse
-        np.fill_diagonal(self.inverse, inverse.diagonal())
+        self.S_root = cholesky(self.S)
+        self.inverse = inverted(self.S_root)
 
     def weigh(self, X: Array) -> None:
-        self.X_root, self.X = _root(X), X
-
-
-def _root(S: Array) -> Array:
-    """Return the lower Cholesky factor."""
-    root, failed = lapack.dpotrf(S.T, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError
-    return root
+        self.X_root, self.X = cholesky(X), X
 
 
 def _reach(root: Array, step: Callable[[Array], Array], tolerance: float) -> float:
@@ -135,7 +129,8 @@ class _Program:
     def __init__(self, variables: Variables, limits: Sequence[Limit], w: Array) -> None:
         degree = variables.laplacian(w).diagonal().mean()
         self._variables, self._cones = variables, [_Cone(x, variables, degree) for x in limits]
-        self._degree = len(limits) * variables.setting.size + len(w) * (not variables.signed)
+        self._degree = float(len(limits) * variables.setting.size)
+        self._degree += _LIGHT * len(w) * (not variables.signed)
         self._limits = limits
 
     def start(self, w: Array, t: float) -> None:
@@ -144,7 +139,7 @@ class _Program:
         mu = 1 / sum(cone.speed * cone.trace(cone.inverse) for cone in self._cones)
         for cone in self._cones:
             cone.weigh(mu * cone.inverse)
-        self._z = mu * self._reciprocal
+        self._z = _LIGHT * mu * self._reciprocal
 
     def resume(self, known: _Iterate) -> bool:
         """Begin at a point of another program, unless its limits are too far from these."""
@@ -197,7 +192,7 @@ class _Program:
     def _step(self, solve: Solver, mu: float, trial: _Step | None) -> _Step:
         """Return the Newton step toward SX = μ, less the second-order term of any `trial` step."""
         variables, cones, seconds = self._variables, self._cones, []
-        aim = (mu - (trial.z * trial.y[:-1] if trial else 0)) * self._reciprocal
+        aim = (_LIGHT * mu - (trial.z * trial.y[:-1] if trial else 0)) * self._reciprocal
         right = np.append(aim, 1.0)
         if trial:
             parts = zip(cones, trial.X, strict=True)
@@ -206,7 +201,7 @@ class _Program:
             forms = mu * variables.forms(cone.inverse) - variables.products(cone.inverse, second.T)
             trace = mu * cone.trace(cone.inverse) - np.vdot(cone.inverse, second)
             right += np.append(cone.sign * forms, -cone.speed * trace)
-        y, tolerance, X = solve(right), 1e-3 if trial else 3e-2, []
+        y, tolerance, X = solve(right), 1e-2 if trial else 3e-2, []
         moved = variables.laplacian(y[:-1], with_gains=False)
         for k, cone in enumerate(cones):
             product = cone.times(moved, y[-1], cone.X)
@@ -222,10 +217,11 @@ class _Program:
         if not variables.signed:
             lengths = np.minimum(lengths, [reach(self.w, y[:-1]), reach(self._z, z)])
         # A short step shows a point that is off centre, so it stops further from the boundary.
-        share = 0.8 + 0.19 * min(*lengths, 1) if trial else 1
+        share = 0.85 + 0.14 * min(*lengths, 1) if trial else 1
         return _Step(y, z, moved, X, tuple(np.minimum(share * lengths, 1)))
 
-    def advance(self) -> None:
+    def advance(self) -> bool:
+        """Take a step, unless rounding leaves none."""
         cones, solve, gap = self._cones, self._solver(), self.gap
         trial = self._step(solve, 0.0, None)
         primal, dual = trial.lengths
@@ -236,13 +232,17 @@ class _Program:
             after += np.vdot(X, cone.S) + primal * (
                 moved - trial.y[-1] * cone.speed * cone.trace(X)
             )
-        mu = gap / self._degree * np.clip(after / gap, 0, 1) ** max(2, 3 * min(primal, dual) ** 2)
+        mu = gap / self._degree * np.clip(after / gap, 0, 1) ** max(1.5, 3 * min(primal, dual) ** 2)
         step = self._step(solve, mu, trial)
-        primal, dual = step.lengths
-        for cone, x in zip(cones, step.X, strict=True):
-            cone.weigh(cone.X + dual * x)
-        self._z = self._z + dual * step.z
-        self._place(self.w + primal * step.y[:-1], self._t + primal * step.y[-1])
+        w, t, z, Xs = self.w, self._t, self._z, [cone.X for cone in cones]
+        for primal, dual in np.outer([1, 0.8, 0.4], step.lengths):
+            with suppress(np.linalg.LinAlgError):  # Lanczos can overlook the lowest eigenvalue
+                for cone, X, x in zip(cones, Xs, step.X, strict=True):
+                    cone.weigh(X + dual * x)
+                self._z = z + dual * step.z
+                self._place(w + primal * step.y[:-1], t + primal * step.y[-1])
+                return True
+        return False
 
 
 class Squeeze:
@@ -263,9 +263,7 @@ class Squeeze:
             program.start(self._start, t)
         cuts, gap, due = [program.cut()], program.gap, _FIRST
         for _ in progress(range(_STEPS), "weights", math.inf):
-            try:
-                program.advance()
-            except np.linalg.LinAlgError:  # rounding has the last word
+            if not program.advance():
                 break
             cuts = [*cuts[-3:], program.cut()]
             earlier, gap = gap, program.gap

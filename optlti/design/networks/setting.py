@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array, Entries
@@ -126,6 +127,16 @@ class Setting:
         """The side that is not isotropic, if there is one."""
         pairs = zip(self._sides, self._levels, strict=True)
         return next((side.matrix() for side, level in pairs if level is None), None)
+
+    @property
+    def counts_every_mode(self) -> bool:
+        """Whether SSᵀ gives no direction but the average less than 10⁻⁴ of its largest entry."""
+        if (S := self.shaped) is None:
+            return True
+        gram = dense(S @ S.T)
+        gram = gram / (gram.max() or 1) + self.leaderless / self.size
+        gram[np.diag_indices(self.size)] -= 1e-4
+        return not lapack.dpotrf(gram.T, overwrite_a=True)[1]
 
     def energy(self, without_average: bool) -> float:
         """Return trace(SᵀS) for S = `shaped`."""

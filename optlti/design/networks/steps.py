@@ -1,4 +1,4 @@
-"""What the two interior-point methods share: the Newton system, and the longest step."""
+"""What the two interior-point methods share: factors, the Newton system, and the longest step."""
 
 from functools import cached_property
 
@@ -20,6 +20,22 @@ def reach(x: Array, step: Array) -> float:
 def step_length(x: Array, step: Array) -> float:
     """Return the share of the step, up to all of it, that keeps x positive."""
     return min(1, 0.99 * reach(x, step))
+
+
+def cholesky(S: Array) -> Array:
+    """Return the lower factor."""
+    root, failed = lapack.dpotrf(S.T, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError
+    return root
+
+
+def inverted(root: Array) -> Array:
+    """Return the inverse of the matrix with this lower Cholesky factor."""
+    lower = lapack.dpotri(root, lower=True)[0]
+    whole = lower.T + lower
+    np.fill_diagonal(whole, lower.diagonal())
+    return whole
 
 
 class Solver:
