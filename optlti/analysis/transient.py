@@ -17,6 +17,7 @@ from optlti.numerics.large_transient import LargeTransient
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.poles import Poles
 from optlti.numerics.powers import Powers
+from optlti.numerics.shallow import shallow
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.transient import Transient
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
@@ -90,10 +91,15 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
         form, mixing = blocks.similar
         sides = start.of_one_node.sides(form.T.shape[-1])
         yield Snapshots(form, *sides, MixedNorm(mixing), coarse)
-    else:
-        for i in range(len(blocks)):
-            form = blocks.state_schur[i : i + 1]
-            yield Snapshots(*in_order(form, *start.sides(blocks.order)), coarse)
+        return
+    bases, (left, right) = (
+        blocks.order >= large_norms.LARGE and blocks.bases,
+        start.sides(blocks.order),
+    )
+    for i in range(len(blocks)):
+        form = blocks.state_schur[i : i + 1]
+        found = bases and shallow(form, bases, left, right, coarse)
+        yield found or Snapshots(*in_order(form, left, right), coarse)
 
 
 def by_initial_responses(

@@ -232,9 +232,14 @@ class BandNorm(DenseNorm):
 def in_order(
     form: Triangular, left: Array, right: Array
 ) -> tuple[Triangular, Array, Array, DenseNorm]:
-    """Return left·Aᵏ·right with a chain's states and signals in order, and how to take its norm."""
+    """Return left·Aᵏ·right with a chain's states and signals in order, and how to take its norm.
+
+    It may be transposed.
+    """
     if len(form.T) > 1 or len(left) < strips.FEWEST:
         return form, left, right, DenseNorm()
+    if right.shape[1] >= strips.FEWEST and is_shorter_transposed(form, left, right):
+        form, left, right = form.transposed(), right.T, left.T
     states = np.argsort(_ends(form.basis[0])[0] + _ends(form.inverse[0].T)[1], kind="stable")
     form = replace(form, basis=form.basis[:, states], inverse=form.inverse[:, :, states])
     left, right = (x[:, states] for x in (left, right.T))
@@ -246,6 +251,24 @@ def in_order(
     below = (np.arange(len(left)) - np.searchsorted(np.maximum.accumulate(last), first)).max()
     is_band = len(left) == len(right) and below < len(states) // 20
     return form, left, right.T, BandNorm(max(int(below), 0)) if is_band else DenseNorm()
+
+
+def is_shorter_transposed(form: Triangular, left: Array, right: Array) -> bool:
+    """Return whether left·Aᵏ·right has far longer `Strips` than its transpose, as in a tree."""
+    if 8 * np.count_nonzero(T := form.T[0]) > T.size:
+        return False
+    mirrored = _span(T.T[::-1, ::-1], right.T, form.inverse[0, ::-1].T)
+    return mirrored < 0.6 * _span(T, left, form.basis[0])
+
+
+def _span(T: Array, left: Array, basis: Array) -> int:
+    """Return how many entries the rows of left·basis·Tᵏ come to span, or a triangle if fewer."""
+    links, last = T != 0, np.arange(len(T))
+    for i in reversed(range(len(T))):
+        last[i] = last[links[i]].max(initial=i)
+    seen = times(abs(left), abs(basis)) != 0
+    widths = (seen * last).max(axis=1) + 1 - seen.argmax(axis=1)
+    return min(widths.sum(), len(left) * (len(T) - len(left) // 2))
 
 
 def _ends(X: Array) -> tuple[Array, Array]:

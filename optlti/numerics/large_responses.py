@@ -10,6 +10,7 @@ from optlti.core.checks import Array
 from optlti.numerics.large_norms import DenseNorm, MixedNorm
 from optlti.numerics.lyapunov import bounds_all_powers
 from optlti.numerics.norms import room_left
+from optlti.numerics.shallow import PatternNorm
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.stretches import CONTROL, NODES, REMAINDER, LargeResponse
 
@@ -86,4 +87,5 @@ class MixedResponse(LargeResponse):
 
 def response_of(snapshots: Snapshots) -> LargeResponse:
     """Return the response whose tests suit the way that its matrices are held."""
-    return (MixedResponse if isinstance(snapshots.norm, MixedNorm) else DenseResponse)(snapshots)
+    kinds = {MixedNorm: MixedResponse, PatternNorm: LargeResponse}
+    return kinds.get(type(snapshots.norm), DenseResponse)(snapshots)

@@ -143,7 +143,7 @@ class Powers:
     def doubled(self, gramian: Array, level: int) -> Array:
         """Return the Gramian of twice as long, from that of 2^level ticks."""
         power = self.power(level)
-        return gramian + power @ gramian @ power.conj().mT
+        return gramian + power @ (power @ gramian).conj().mT
 
     def gramian(self, level: int) -> Array:
         """Return RRᴴ for the `_factor` R. Those of very short times are seldom wanted again."""

@@ -9,7 +9,6 @@ needs a trace. With S = T² − I, the degree d and N double ticks, it is at mos
 """
 
 import math
-from abc import ABC, abstractmethod
 
 import numpy as np
 from scipy import linalg
@@ -36,7 +35,7 @@ CONTROL = {
 _FIT = np.linalg.inv(np.linspace(-1, 1, 9)[:, None] ** _DEGREES)
 
 
-class LargeResponse(ABC):
+class LargeResponse:
     """The matrices left·Aᵏ·right at whole ticks, and how far they stray from a polynomial.
 
     The `norm` says how such a matrix is held.
@@ -124,9 +123,9 @@ class LargeResponse(ABC):
         """Return whether a norm that falls very slowly is shown to stay within `level`."""
         return False
 
-    @abstractmethod
     def is_within_by_modes(self, start: int, length: float, level: float) -> bool:
         """Return whether a stretch is within `level`, whatever the phases of its fast modes."""
+        return False
 
 
 class Interpolant:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
 from optlti.core.checks import Array, Entries
 from optlti.numerics import banded, large_norms
@@ -48,6 +49,7 @@ class Acyclic(Blocks):
         """Take the nodes in their order too, if the chain and its signals are `uniform`."""
         self._uniform = uniform
         self._parts, self._forms, self.poles = parts, forms, forms[-1].poles
+        self.bases = aslinearoperator(forms[-1].basis), aslinearoperator(forms[-1].inverse)
         A, B, C, D = map(dense, parts)
         super().__init__(np.block([[A, B], [C, D]])[None], len(A), self.poles.continuous)
 

@@ -9,6 +9,7 @@ from typing import Self
 import control as ct
 import numpy as np
 import scipy.linalg
+from scipy.sparse.linalg import LinearOperator
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
@@ -38,6 +39,10 @@ class Blocks:
 
     #: For a lone block that is similar to a batch of small ones: those, and the change of basis.
     similar: tuple[Triangular, Mixing] | None = None
+
+    #: For a lone block of a sparse network: quick products with the basis of its `state_schur`,
+    #: and with the inverse of that.
+    bases: tuple[LinearOperator, LinearOperator] | None = None
 
     #: The units of the states in which Schur forms are taken, if those are not the balanced ones.
     units: Array | None = None

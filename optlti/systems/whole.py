@@ -1,8 +1,11 @@
 """A system as one block, for the figures in which its modes mix."""
 
+from functools import partial
+
 import numpy as np
 import scipy.linalg
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from optlti.core.checks import Array
 from optlti.numerics import exact
@@ -159,13 +162,24 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
         return block.graded(block.C[0], block.B[0])
     if into is None or out is None:
         return block
-    own, each = frame(form, problem, "deviations"), np.eye(order)
-    there, back = np.kron(each, deviations(out)), np.kron(each, deviations(into.toarray().T).T)
-    found = block.schur
-    schur = Triangular(
-        found.T, there @ found.basis, found.inverse @ back, found.poles, True, found.error
-    )
-    return Known(wired(own, order, wiring), schur)
+    turn, found = _deviations(order, problem.n), block.schur
+    there = turn @ aslinearoperator(sparse.block_diag([identity[:, others]] * order, "csr"))
+    back = aslinearoperator(sparse.block_diag([into] * order, "csr")) @ turn.T
+    basis, inverse = there @ found.basis[0], found.inverse[0] @ back
+    schur = Triangular(found.T, basis[None], inverse[None], found.poles, True, found.error)
+    known = Known(wired(frame(form, problem, "deviations"), order, wiring), schur)
+    known.bases = block.bases and (there @ block.bases[0], block.bases[1] @ back)
+    return known
+
+
+def _deviations(order: int, n: int) -> LinearOperator:
+    """Return the map from the states of all the nodes to their deviations from the average."""
+
+    def each(x: Array, back: bool = False) -> Array:
+        return np.concatenate([deviations(part, back) for part in np.split(x, order)])
+
+    back = partial(each, back=True)
+    return LinearOperator((order * (n - 1), order * n), each, back, each, float, back)
 
 
 def _exactly(form: Form, M: Array, rounded: Array, rounding: float) -> Array:
