@@ -14,7 +14,7 @@ from functools import cached_property, partial, reduce
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular, svdvals
+from scipy.linalg import cholesky, get_blas_funcs, get_lapack_funcs, solve_triangular, svdvals
 from scipy.linalg.blas import zgemm, ztrsv
 from scipy.linalg.lapack import ztrtri
 from scipy.optimize import minimize
@@ -30,6 +30,9 @@ _SHARPNESS = (4, 16, 64, 256)
 
 #: The columns of P that are solved between two matrix products. The rest is done without threads.
 _PANEL = 32
+
+#: Past this many states the search is in single precision, and this keeps it from slow underflow.
+_SINGLE, _TINY = 48, 1e-15
 
 #: P holds the square of the constant, which has to fit in a float.
 MAX_CONSTANT = 1e140
@@ -143,16 +146,20 @@ class _Frame:
         """
         order = slice(None, None, -1 if adjoint else 1)
         B = (self.B.conj().T if adjoint else self.B)[order, order]
-        P, shifted = (np.array(X, complex, order="F") for X in (-weight[order, order], B))
-        poles, diagonal = B.diagonal(), np.einsum("ii->i", shifted)
+        P, poles = np.array(-weight[order, order], complex, order="F"), B.diagonal()
         with np.errstate(over="ignore", invalid="ignore"):
-            for j, pole in enumerate(poles):
-                first, panel = j - j % _PANEL, slice(j, j + _PANEL)
-                if j and j == first:
-                    P[:, panel] -= _times(P[:, :j], B[:j, panel])
-                diagonal[:] = poles + pole.conjugate()
-                known = np.einsum("ik,k->i", P[:, first:j], B[first:j, j])
-                P[:, j] = ztrsv(shifted, P[:, j] - known, trans=2)
+            for first in range(0, len(B), _PANEL):
+                done, panel, rest = slice(first), slice(first, first + _PANEL), slice(first, None)
+                own, shifted = P[rest, panel], np.array(B[rest, rest], complex, order="F")
+                if first:  # the rows above are known by symmetry
+                    P[done, panel] = P[panel, done].conj().T
+                    own -= zgemm(1, P[rest, done], B[done, panel])
+                    own -= zgemm(1, B[done, rest], P[done, panel], trans_a=2)
+                diagonal = np.einsum("ii->i", shifted)
+                for j, pole in enumerate(poles[panel].conj()):
+                    np.add(poles[rest], pole, out=diagonal)
+                    known = np.einsum("ik,k->i", own[:, :j], shifted[:j, j])
+                    own[:, j] = ztrsv(shifted, own[:, j] - known, trans=2)
         if not abs(P).max() < MAX_CONSTANT**2:
             raise too_close()
         return (P + P.conj().T)[order, order] / 2
@@ -161,7 +168,7 @@ class _Frame:
         """Return the frame in which P = I, reached in stages that rounding cannot upset."""
         frame, identity = self, np.eye(len(self.B))
         for _ in range(40):
-            P = frame._solve(_times(frame.K, frame.K.conj().T))
+            P = frame._solve(_gram(frame.K))
             settled = abs(P - identity).max() < 0.1 / len(P)
             R = cholesky(P + (not settled) * 1e-9 * np.diag(np.diag(P)))
             inverse = ztrtri(R)[0]
@@ -179,15 +186,25 @@ class _Frame:
         def weight(x: Array) -> Array:
             return scale * x.view(complex).reshape(self.K.shape)
 
+        # Any weight is valid, so single precision will do to find the way.
+        kind = np.complex64 if len(scale) > _SINGLE else np.complex128
+        trmm, trtri = get_blas_funcs("trmm", dtype=kind), get_lapack_funcs("trtri", dtype=kind)
+        into, back = (
+            np.asfortranarray(X / abs(X).max() + _TINY, kind)
+            for X in (self.into, self.back.conj().T)
+        )
+
         def objective(x: Array) -> tuple[float, Array]:
             K = weight(x)
-            P = self._solve(_times(K, K.conj().T))
-            R = cholesky(P + 1e-12 * np.trace(P) * np.eye(len(P)))
-            inverse = ztrtri(R)[0]
-            above, up = _soft_norm(_times(R, self.into), sharpness)
-            below, down = _soft_norm(_times(self.back, inverse).conj().T, sharpness)
-            slope = self._solve(_times(inverse, up - down, inverse.conj().T), True)
-            return above + below, (2 * scale * _times(slope, K)).ravel().view(float)
+            P = self._solve(_gram(K))
+            P /= (size := np.trace(P).real)
+            R = np.asfortranarray(cholesky(P + 1e-12 * np.eye(len(P))) + _TINY, kind)
+            inverse = trtri(R)[0]
+            above, up = _soft_norm(trmm(1, R, into), sharpness)
+            below, down = _soft_norm(trmm(1, inverse, back, trans_a=2), sharpness)
+            slope = trmm(1, inverse, trmm(1, inverse, up - down), side=1, trans_a=2)
+            slope = _times(self._solve(slope, True), K)
+            return above + below, (2 / size * scale * slope).ravel().view(float)
 
         start = np.ascontiguousarray(self.K / scale).view(float).ravel()
         options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-7}
@@ -197,13 +214,22 @@ class _Frame:
 
 def _soft_norm(X: Array, order: int) -> tuple[float, Array]:
     """Return the logarithm of the Schatten norm of XXᴴ, and (XXᴴ)^order scaled to unit trace."""
-    size = abs(X).max()
+    size = float(abs(X).max())
     power, value = X / size, 2 * math.log(size)
     for k in range(order.bit_length()):
-        power = zgemm(1, power, power, trans_b=2)
-        trace = np.trace(power).real
-        power, value = power / trace, value + math.log(trace) / 2**k
+        power = _gram(power + _TINY)
+        trace = float(np.trace(power).real)
+        power *= 1 / trace
+        value += math.log(trace) / 2**k
     return value, power
+
+
+def _gram(X: Array) -> Array:
+    """Return XXᴴ."""
+    upper = get_blas_funcs("herk", [X])(1, X)
+    upper += upper.conj().T
+    np.einsum("ii->i", upper)[:] /= 2
+    return upper
 
 
 def _times(*factors: Array) -> Array:
