@@ -166,7 +166,7 @@ def variance_response(
             values, error, used = whole.parts.sum_curves(_growth(times, whole, toolbox))
             return values[None], error, used
 
-        whole.floor = whole.floor and J.error
+        whole.floor = whole.floor and J.error + 1e-14 * J
         last = whole.parts.horizon if T is None else T
         return response_of(system, whole, so_far, last, ["variance"], "variance", J)
 

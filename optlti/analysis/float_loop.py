@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from optlti.analysis.crossings import crossings, estimates, imaginary_part, log_gain
-from optlti.analysis.loop_gain import LoopGain, Sweep
+from optlti.analysis.loop_gain import LoopGain, Sweep, graded
 from optlti.core.checks import Array
 from optlti.numerics.crests import zoom
 from optlti.numerics.exact import Exact
@@ -17,7 +17,7 @@ from optlti.numerics.poles import EPS, Poles
 from optlti.spectra.listed import Listed
 from optlti.spectra.search import Maximum
 from optlti.systems.blocks import Blocks
-from optlti.systems.stored import stored_block
+from optlti.systems.stored import Stored, stored_block
 
 #: The decades beyond the poles at which G is looked at too.
 _BEYOND = 10.0 ** np.array([1, 2, 3, 4, 6, 8, 10, 12, 16, 24, 48])
@@ -29,7 +29,7 @@ _ROUNDS = 50
 class FloatLoop:
     """A plain loop of any order. Its figures raise `error` to the relative error that they have."""
 
-    def __init__(self, block: Blocks, name: str) -> None:
+    def __init__(self, block: Stored, name: str) -> None:
         self.block, self.name, self.continuous = block, name, block.continuous
         self.order, self.spectrum, self.error = block.order, Listed(np.ones(1)), 0.0
         #: The same for the ends of the stable ranges, which may be gains of any size.
@@ -41,7 +41,7 @@ class FloatLoop:
     @cached_property
     def gain(self) -> LoopGain:
         """G on the stability boundary."""
-        return LoopGain(self.block)
+        return LoopGain(graded(self.block))
 
     @property
     def feedthrough(self) -> float:

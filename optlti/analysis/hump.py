@@ -22,7 +22,7 @@ from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
 from optlti.numerics.norms import contracts
-from optlti.numerics.poles import Poles
+from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.powers import Powers
 from optlti.numerics.transient import Transient
 from optlti.plots.canvas import Canvas
@@ -94,7 +94,9 @@ class Hump(Value):
             batches = self._parts.sample(max(100, _ENTRIES // self._parts.order**2), self._mode)[0]
         else:
             batches = [self._parts.blocks(start.modes)]
-        curves, lead = [curve_of(start.suited(one), start) for one in batches], np.array(start.lead)
+        # Other units would give the peak of a lost block, but not its way up from 1.
+        curves = [curve_of(x if x.is_lost else start.suited(x), start) for x in batches]
+        lead = np.array(start.lead)
         poles = Poles.join([curve.poles for curve in curves])
 
         def afresh(times: Array) -> Array:
@@ -200,7 +202,10 @@ def hump(
         left, right = sides.sides(parts.order)
         objective = partial(WorstTransient, system=model, left=left, right=right)
         quantity = Quantity(
-            partial(_by_search, sides), partial(_by_toolbox, sides), objective=objective
+            partial(_by_search, sides),
+            partial(_by_toolbox, sides),
+            objective=objective,
+            blur=partial(_blur, sides),
         )
         key = "hump", sides.symbol, b"" if start is None else right.tobytes()
         worst = parts.remembered(key, lambda: parts.maximum(quantity))
@@ -228,6 +233,11 @@ def _by_toolbox(start: Start, blocks: Blocks) -> Iterator[tuple[int, Array]]:
     sides = start.sides(blocks.order)
     for index, norms in by_initial_responses(start.suited(blocks), *sides, None):
         yield index, np.array([norms.max(), np.argmax(norms >= norms.max() * (1 - 1e-15))])
+
+
+def _blur(start: Start, blocks: Blocks, peak: float) -> float:
+    """Nothing bounds the rounding in other units, so they call for a second opinion."""
+    return 4 * TRUSTED * peak * (start.suited(blocks) is not blocks)
 
 
 def _of_trajectory(blocks: Blocks, start: Start) -> Maximum:

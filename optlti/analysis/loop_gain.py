@@ -11,13 +11,14 @@ from typing import Self
 import numpy as np
 
 from optlti.core.checks import Array
-from optlti.numerics import exact
+from optlti.numerics import exact, grading
 from optlti.numerics.compensated import two_sum
 from optlti.numerics.pairs import applied
 from optlti.numerics.poles import EPS
 from optlti.numerics.powers import WORKSPACE
 from optlti.numerics.triangular import balanced, substituted
 from optlti.systems.blocks import Blocks
+from optlti.systems.stored import Stored
 
 #: Where rounding changes the state by this share, a pole counts as on the boundary.
 _SINGULAR = 1e-4
@@ -172,6 +173,19 @@ class LoopGain:
             lost[:-1] += abs(point) * abs(part)
         total += rest + self._remainder[:, -1:]
         return total[:-1], total[-1], 2 * EPS * lost
+
+
+def graded(block: Stored) -> Stored:
+    """Return a loop in units that keep the digits of G, whether it is stable or not."""
+    (A,), (right,), (left,) = block.A, block.B, block.C
+    if not grading.is_faint(block.floats, left, right):
+        return block
+    if not (block.poles.growth < 0):  # it is damped by little more than it has to be
+        logs = block.poles.logs.real
+        shift = 1.1 * logs.max() + abs(logs[abs(logs) >= 1e-9 * abs(logs).max()]).min() / 1e3
+        A = A - shift * np.eye(len(A)) if block.continuous else A * np.exp(-shift)
+    units = grading.grading(A, left, right, block.continuous)
+    return block if units is None else block.in_units(units)
 
 
 def _slices(values: Array, largest: Array, bits: int) -> tuple[Array, Array, Array]:

@@ -139,7 +139,21 @@ def _sizes(loop: Loop) -> tuple[float, float]:
 def _in_floats(loop: FloatLoop) -> tuple[Array, Callable[[Array], Array]]:
     """Return the half-plane poles near which G turns, and G as a function of ν."""
     opened, closed = (loop.in_half_plane(loop.poles(lam)) for lam in (0, 1))
-    return np.r_[opened, -abs(closed).min(), -abs(closed).max()], loop.gain.values
+
+    def G(nu: Array) -> Array:
+        found = loop.gain.rough(nu)
+        if (coarse := found.errors > 1e-6 * (abs(found.values) + 1e-3)).any():
+            found[coarse] = loop.gain.refined(nu[coarse])
+        at_poles = np.isinf(found.errors)
+        if (found.errors > 1e-3 * (abs(found.values) + 0.1))[~at_poles].any():
+            raise ValueError(
+                f"Rounding decides the frequency response of {loop.name}. Reduce the model, or "
+                "give it in better scaled coordinates."
+            )
+        found.values[at_poles] = loop.gain.values(nu[at_poles])
+        return found.values
+
+    return np.r_[opened, -abs(closed).min(), -abs(closed).max()], G
 
 
 def _in_factors(loop: ExactLoop) -> tuple[Array, Callable[[Array], Array]]:

@@ -102,10 +102,10 @@ class Responses:
         self.turned: Sequences = lru_cache(4)(partial(_turned, self.sequences))
         self.cost = sum(cost_of(*one.C.shape) for one in self._probes) * (1 if whole else 30)
         #: How far what cancels may move a curve at any time. At first that curve is h.
-        self.floor = 0.0
+        self.floor = max((one.floor for one in self._probes), default=0.0)
         if self.parts.visits_all and (error := self.energy.error):
             speed = 2 * abs(self.poles.values).max() if self.poles.continuous else 1
-            self.floor = error * math.sqrt(speed / (self.energy + error))
+            self.floor += error * math.sqrt(speed / (self.energy + error))
 
     def curves(
         self, measure: Callable[[Array], Array], times: Array, toolbox: bool, of_norms: bool = False

@@ -7,9 +7,10 @@ from optlti.analysis.by_realization import ByRealization
 from optlti.analysis.reduction import Route, View
 from optlti.core import checks
 from optlti.systems.coordinates import response_block, state_block
+from optlti.systems.decoupled import split
 from optlti.systems.hidden import visible
 from optlti.systems.plain import Model
-from optlti.systems.stored import split, whole_block
+from optlti.systems.stored import whole_block
 from optlti.systems.system import System
 
 

@@ -48,7 +48,8 @@ class Start:
 
     def suited(self, blocks: Blocks) -> Blocks:
         """Return the blocks with Schur forms that keep the digits of a faint norm."""
-        return blocks if self.is_whole_state else blocks.graded(self.left, self.right)
+        is_safe = self.is_whole_state and not blocks.is_lost
+        return blocks if is_safe else blocks.graded(*self.sides(blocks.order))
 
     def sides(self, order: int) -> tuple[Array, Array]:
         """Return left and right for the system, or for one of its blocks with that many states."""

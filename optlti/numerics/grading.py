@@ -33,7 +33,7 @@ def mixed(side: Array) -> Array:
 
 
 def is_faint(form: Triangular, left: Array, right: Array) -> bool:
-    """Return whether left·(zI − A)⁻¹·right is mostly what cancels in one stable Schur form."""
+    """Return whether left·(zI − A)⁻¹·right is mostly what cancels in one Schur form."""
     units = form.units[:, 0]
     row, column = mixed(left.T * units[:, None]), mixed(right / units[:, None])
     if abs(row @ column) > 100 * FAINT or not (row.any() and column.any()):
@@ -43,11 +43,15 @@ def is_faint(form: Triangular, left: Array, right: Array) -> bool:
     gaps = (nu if form.poles.continuous else (1 + nu) / (1 - nu)) - form.poles.values.T
     with np.errstate(all="ignore"):
         x = substituted(form.T[0], gaps, (form.inverse[0] * units) @ column[:, None])
-        return bool(abs(row / units @ form.basis[0] @ x).max() < FAINT * abs(x).max())
+        x = x[:, np.isfinite(x).all(axis=0)]  # a loop may have a pole on the boundary
+        seen = row / units @ form.basis[0] @ x
+    return bool(abs(seen).max(initial=0) < FAINT * abs(x).max(initial=0))
 
 
-def grading(A: Array, left: Array, right: Array, continuous: bool) -> Array | None:
-    """Return such units for a stable A, as powers of two, unless they hardly shrink the sides.
+def grading(
+    A: Array, left: Array, right: Array, continuous: bool, gain: float = 100
+) -> Array | None:
+    """Return such units for a stable A, as powers of two, if they shrink the sides by this `gain`.
 
     Reach and sight are summed by squaring A as it stands, which keeps the digits of small entries.
     """
@@ -73,8 +77,23 @@ def grading(A: Array, left: Array, right: Array, continuous: bool) -> Array | No
             power = power @ power
         scale = 2.0 ** np.round((np.log2(_sizes(reach)) - np.log2(_sizes(sight))) / 2)
         size = abs(sides[0] / scale).max() * abs(sides[1] * scale).max()
-    return units * scale[:, 0] if np.isfinite(scale).all() and size < 1e-2 else None
+    return units * scale[:, 0] if np.isfinite(scale).all() and size * gain < 1 else None
 
 
 def _sizes(rows: Array) -> Array:
     return np.hypot.reduce(abs(rows), axis=1, keepdims=True)
+
+
+def evened(A: Array) -> Array:
+    """Return the units in which the logarithms of an irreducible A's entries vary least.
+
+    LAPACK's balancing compares neighbours, and so stops short on a long chain or cycle. These
+    units make A symmetric in size wherever some do.
+    """
+    links = (A != 0) & ~np.eye(len(A), dtype=bool)
+    logs = np.log2(abs(A), where=links, out=np.zeros(A.shape))
+    logs -= links * np.median(logs[links])
+    both = links + links.T.astype(float)
+    laplacian = np.diag(both.sum(axis=1)) - both
+    shifts = np.linalg.solve(laplacian + 1, logs.sum(axis=1) - logs.sum(axis=0))
+    return 2.0 ** np.round(shifts.clip(-500, 500))

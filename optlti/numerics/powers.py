@@ -279,9 +279,11 @@ class Powers:
         It is accurate once added to the energy `before` them.
         """
         if rows.shape[-1] >= _MANY_STATES:  # a factor takes a QR, so it waits until it is needed
-            gramian = self.gramian(level)
-            found, rounding = squared_norms(rows, gramian[:, None] if len(rows) > 1 else gramian)
-            if (rounding <= 1e-10 * (before + found)).all():
+            gramian = self.gramian(level)[:, None] if len(rows) > 1 else self.gramian(level)
+            found, rounding = squared_norms(rows, gramian)
+            if (rounding > (allowed := 1e-10 * (before + found))).any():  # one long row may do that
+                rounding = 1e-15 * strips.inner(abs(rows), abs(rows) @ abs(gramian))
+            if (rounding <= allowed).all():
                 return found
         return (abs(_times(np.asarray(rows), self._factor(level))) ** 2).sum(axis=(-2, -1))
 

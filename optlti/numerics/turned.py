@@ -19,9 +19,6 @@ class Turned(Snapshots):
 
     _sees_near_entries = False
 
-    #: The largest energy so far. One that is a thousand times less need not have all its digits.
-    _height = 0.0
-
     def __init__(self, form: Triangular, C: Array, B: Array) -> None:
         super().__init__(*in_order(form, C, B)[:3], DenseNorm(), coarse=False)
 
@@ -39,10 +36,8 @@ class Turned(Snapshots):
 
     def energies(self, times: Array) -> Array:
         """Return Σ ‖h_j‖² over j < k for each k of `times`, as a batch of one."""
-        found, ticks = [], self._ticks(times)
-        last = int(self.powers.ticks(times).max())
-        self._height = max(self._height, self._energy(last, self._origin(last))[0])
-        for tick in ticks:
+        found = []
+        for tick in self._ticks(times):
             total, missed = self._energy(tick, self._origin(tick))
             found.append(total if missed <= _MISSED * total else self._energy(tick, 0)[0])
         return np.array([found])
@@ -56,6 +51,4 @@ class Turned(Snapshots):
         rows = self._rows(tick - lowest, origin)
         if origin:
             missed += squared_norms(rows[:, -PROBES:], self.powers.gramian(level))[0].item()
-        return total + self.powers.gained(
-            rows, level, max(total, self._height / 1e3)
-        ).item(), missed
+        return total + self.powers.gained(rows, level, total).item(), missed

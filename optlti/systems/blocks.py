@@ -182,6 +182,26 @@ class Blocks:
         """Roughly the H2 and the H∞ norm if nothing cancelled; 0 if no Schur form is rounded."""
         return 0.0, 0.0
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether rounding decides the Schur form in the present units."""
+        return False
+
+    @property
+    def placed(self) -> "Blocks":
+        """The same systems, in the units that tell best whether they are stable."""
+        return self
+
+    @property
+    def floor(self) -> float:
+        """How far CAᵏB may be off before it has grown, if the units only suit its peak."""
+        return 0.0 if self.units is None else 8 * EPS * math.sqrt(self.order) * self._size
+
+    @cached_property
+    def _size(self) -> float:
+        sides = self.C @ self.floats.basis, self.floats.inverse @ self.B
+        return math.prod(float(abs(side).max(initial=0)) for side in sides)
+
     def graded(self, left: Array, right: Array) -> "Blocks":
         """Return the same systems, with Schur forms that keep the digits of left·Aᵏ·right."""
         return self

@@ -18,7 +18,7 @@ def visible(block: Blocks) -> Blocks:
     a consensus protocol does when C projects it out.
     """
     # Rounding may have moved a hidden pole from the boundary to just inside it.
-    while block.order and not (block.stable and block.sensitivity < CORRECTABLE):
+    while block.order and not (block.stable and block.placed.sensitivity < CORRECTABLE):
         A, B, C, gain, speed = _scaled(block)
         if block.poles.growth < -1e-6 * speed:
             break
@@ -45,7 +45,9 @@ def visible(block: Blocks) -> Blocks:
 def _scaled(block: Blocks) -> tuple[Array, Array, Array, float, float]:
     """Return balanced A/speed, B and C of size one, the gain that they lack, and the speed."""
     A = block.A[0]
-    speed = 2.0 ** np.frexp(abs(balanced(A)).max())[1] if block.continuous else 1.0
+    speed = (
+        2.0 ** np.frexp(abs(balanced(A, block.placed.units)).max())[1] if block.continuous else 1.0
+    )
     (B, drive), (C, view) = unit(block.B[0]), unit(block.C[0])
     scale = tb01id(block.order, B.shape[1], len(C), 0.0, abs(A) / speed, abs(B), abs(C))[-1]
     scale = 2.0 ** np.round(np.log2(scale))

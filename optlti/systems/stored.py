@@ -47,28 +47,6 @@ class Stored(Blocks):
     def dual(self) -> "Stored":
         return self._like(self.matrices.mT, None if self.units is None else 1 / self.units)
 
-    def graded(self, left: Array, right: Array) -> "Stored":
-        if not (self.order > 2 and self.stable):
-            return self
-        if (key := (_key(left), _key(right))) not in self._gradings:
-            is_faint = grading.is_faint(self.floats, left, right)
-            self._gradings[key] = self.in_graded_units(left, right) if is_faint else None
-        return self._gradings[key] or self
-
-    @cached_property
-    def _gradings(self) -> "dict[object, Stored | None]":
-        return {}
-
-    def in_graded_units(self, left: Array, right: Array) -> "Stored | None":
-        """Return a stable block in the units that suit two sides, if it then has a Schur form."""
-        if (units := grading.grading(self.A[0], left, right, self.continuous)) is None:
-            return None
-        other = self._like(self.matrices, units)
-        with suppress(ValueError):
-            if other.sensitivity[0] < CORRECTABLE and other.stable and other.schur:
-                return other
-        return None
-
     @cached_property
     def _parts(self) -> list[tuple[Array, "Stored"]]:
         """The diagonal blocks of A with their states, if it is a permuted block triangle.
@@ -89,7 +67,7 @@ class Stored(Blocks):
             part = stored_block(S := A[np.ix_(states, states)], len(S), self.continuous)
             if self.units is not None:
                 part.units = self.units[states]
-            key = _key(S), None if part.units is None else _key(part.units)
+            key = key_of(S), None if part.units is None else key_of(part.units)
             parts.append((states, distinct.setdefault(key, part)))
         return parts
 
@@ -119,15 +97,22 @@ class Stored(Blocks):
     def _balanced(self) -> Array:
         return balanced(self.A[0], self.units)
 
-    @property
+    @cached_property
     def stable(self) -> Array:
-        certain = self.order and self.sensitivity[0] < CORRECTABLE
-        return self.floats.poles.growth < 0 if certain else super().stable
+        if not self.order or self.placed.sensitivity[0] < CORRECTABLE:
+            return self.placed.floats.poles.growth < 0 if self.order else super().stable
+        if self._parts:
+            return np.all([part.stable for _, part in self._parts], axis=0)
+        if not (self._can_be_exact or (self.poles.growth < 0)):
+            return self.sharp_poles(slowest_only=True).growth < 0
+        return super().stable
 
     @cached_property
     def poles(self) -> Poles:
         if self.sensitivity[0] <= TRUSTED:
             return super().poles
+        if self.placed is not self:
+            return self.placed.poles
         if self._corrected and (poles := self._corrected.corrected_poles()):
             return poles
         if self._parts:
@@ -155,10 +140,12 @@ class Stored(Blocks):
             return self.poles
         if self._can_be_exact:
             return self._on_boundary(self.exact_poles(0)[None])
+        if not self._evened.scattered(slowest_only):
+            return self._evened.poles
         raise ValueError(
             f"Rounding decides the poles of this non-normal block of {self.order} states, and "
-            f"exact arithmetic stops at {MAX_EXACT_ORDER}. Scale the states toward a "
-            "symmetric A, or reduce the model. The norms and the hump are not affected."
+            f"exact arithmetic stops at {MAX_EXACT_ORDER}. Reduce the model, or give it in "
+            "coordinates that show its structure."
         )
 
     def _on_boundary(self, poles: Poles) -> Poles:
@@ -217,6 +204,55 @@ class Stored(Blocks):
         errors = error[None] if error.any() else None
         return Triangular(T[None], basis[None], inverse[None], poles, self.is_real, errors)
 
+    # Other units for the states
+
+    def in_units(self, units: Array) -> "Stored":
+        """Return the same block, whose Schur form is taken in these units."""
+        return self._like(self.matrices, units)
+
+    @cached_property
+    def _evened(self) -> "Stored":
+        """The same block in the units that suit its poles, where nothing else would place them."""
+        is_open = not (self._can_be_exact or self._parts)
+        return self.in_units(grading.evened(self.A[0])) if is_open else self
+
+    @cached_property
+    def placed(self) -> "Stored":
+        if not self.order or self.sensitivity[0] < CORRECTABLE or self.units is not None:
+            return self
+        return self._evened if self._evened.sensitivity[0] < CORRECTABLE else self
+
+    def graded(self, left: Array, right: Array) -> "Stored":
+        if not (self.order > 2 and self.stable):
+            return self
+        if (key := (key_of(left), key_of(right))) not in self._gradings:
+            gain = 0 if self.is_lost else 100
+            is_due = self.is_lost or grading.is_faint(self.floats, left, right)
+            self._gradings[key] = self.in_graded_units(left, right, gain) if is_due else None
+        return self._gradings[key] or self
+
+    @cached_property
+    def _gradings(self) -> "dict[object, Stored | None]":
+        return {}
+
+    @cached_property
+    def is_lost(self) -> bool:
+        if self._can_be_exact or self.sensitivity[0] <= TRUSTED:
+            return False
+        with suppress(ValueError):
+            return not self.schur
+        return True
+
+    def in_graded_units(self, left: Array, right: Array, gain: float = 100) -> "Stored | None":
+        """Return a stable block in the units that suit two sides, if it then has a Schur form."""
+        if (units := grading.grading(self.A[0], left, right, self.continuous, gain)) is None:
+            return None
+        other = self.in_units(units)
+        is_good = other.sensitivity[0] < CORRECTABLE and other.stable and not other.is_lost
+        return other if is_good else None
+
+    # Responses
+
     @property
     def amplitudes(self) -> tuple[float, float]:
         if self.order <= 2 or not self.stable:
@@ -224,9 +260,7 @@ class Stored(Blocks):
         form = self.floats
         poles = form.poles if self.sensitivity[0] < CORRECTABLE else self.poles
         decay = min(-float(poles.growth[0]), math.inf if self.continuous else 1)
-        size = math.prod(
-            float(abs(x).max(initial=0)) for x in (self.C @ form.basis, form.inverse @ self.B)
-        )
+        size = self._size
         if self.units is not None:  # a state may be reached at one frequency and seen at another
             size *= max(1, self.sensitivity[0] / EPS * decay / abs(form.T).max()) ** 2
         is_confirmed = vars(self).get("_steady") is not None  # by its residual
@@ -277,32 +311,6 @@ def whole_block(system: Model) -> Blocks:
     return stored_block(*stored_matrix(system), system.isctime(strict=True))
 
 
-def split(block: Blocks, states_only: bool = False) -> list[Blocks]:
-    """Return the distinct independent parts of one block, each weighted by its count.
-
-    Parts share no state, input or output; with `states_only`, B, C and D are left out.
-    """
-    n = block.order
-    if n <= 2 or block.A[0, 0].all() or (not states_only and block.B[0].all(axis=0).any()):
-        return [block]
-    matrix = block.matrices[0, :n, :n] if states_only else block.matrices[0]
-    # The nodes of the graph are the states, then the inputs, then the outputs.
-    width = matrix.shape[1]
-    row_nodes = np.r_[:n, width : width + len(matrix) - n]
-    links = np.zeros((width + len(matrix) - n,) * 2, dtype=bool)
-    links[row_nodes, :width] = matrix != 0
-    count, owner = connected_components(links, directed=False)
-    if count == 1:
-        return [block]
-    parts: dict[object, tuple[Array, int, int]] = {}
-    for part in range(count):
-        rows, columns = owner[row_nodes] == part, owner[:width] == part
-        order, piece = int(rows[:n].sum()), matrix[np.ix_(rows, columns)]
-        if states_only or order < min(piece.shape):
-            key = order, _key(piece)
-            parts[key] = piece, order, parts[key][2] + 1 if key in parts else 1
-    return [stored_block(S, order, block.continuous, seen) for S, order, seen in parts.values()]
-
-
-def _key(matrix: Array) -> object:
+def key_of(matrix: Array) -> object:
+    """Return what equal matrices, and no others, have in common."""
     return matrix.shape, tuple(matrix.flat) if matrix.dtype == object else matrix.tobytes()

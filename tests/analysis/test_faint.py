@@ -5,7 +5,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 from oracles import draws
-from scipy import linalg, sparse
+from scipy import linalg, optimize, sparse
 
 import optlti as ol
 
@@ -100,3 +100,58 @@ def test_the_gain_of_a_flow_between_the_ends_is_an_entry_of_the_inverse():
     Q = sparse.diags_array([-1.0, 6, -1], offsets=[-1, 0, 1], shape=(40, 40))
     peak = ol.hinf_norm(ol.gradient_flow(Q).with_noise(nodes=[0]).with_output(nodes=[39]))
     assert peak == pytest.approx(1 / linalg.det(Q.toarray()), rel=1e-9, abs=0)
+
+
+def rod(n, behind=1.0, ahead=1.0, loss=4.0):
+    """Return a chain from end to end, its poles, and the logarithm of its gain by frequency."""
+    A = behind * np.eye(n, k=-1) - loss * np.eye(n) + ahead * np.eye(n, k=1)
+    poles = 2 * np.sqrt(behind * ahead) * np.cos(np.arange(1, n + 1) * np.pi / (n + 1)) - loss
+
+    def log_gain(omega):
+        return (n - 1) * np.log(behind) - np.log(1j * np.c_[omega] - poles).sum(axis=1)
+
+    return ct.ss(A, np.eye(n, 1), np.eye(n)[-1], 0), poles, log_gain
+
+
+@pytest.mark.parametrize("n", [20, 60, 150])
+@pytest.mark.parametrize("integrates", [False, True])
+def test_a_loop_with_the_gain_that_makes_up_for_a_chain(n, integrates):
+    system, _, log_gain = rod(n)
+    k = 0.5 * np.exp(-log_gain([0]).real.item())
+    loop = ct.series(ct.ss(0, 1, 0.01, 0), k * system) if integrates else k * system
+
+    def G(omega):
+        return k * np.exp(log_gain(omega)) * (0.01 / (1j * omega) if integrates else 1)
+
+    def lag(omega):
+        return log_gain([omega]).imag.item() + np.pi / (1 + integrates)
+
+    curve, crossover = ol.nyquist_response(loop), optimize.brentq(lag, 0, 10, xtol=1e-15)
+    assert curve.count == 0 and curve.response == pytest.approx(G(curve.omega), rel=1e-6, abs=1e-9)
+    assert ol.margins(loop).gain == pytest.approx(1 / abs(G(np.array([crossover]))).item())
+
+
+def test_that_loop_closed_is_not_taken_for_unstable():
+    system, _, log_gain = rod(150)
+    k, omega = 0.75 * np.exp(-log_gain([0]).real.item()), np.linspace(0, 3, 6001)
+    closed, gains = ct.feedback(k * system), abs(1 / (1 + np.exp(-log_gain(omega)) / k))
+    assert ol.variance(closed) == pytest.approx(np.trapezoid(gains**2, omega) / np.pi, rel=1e-9)
+    slowest = optimize.brentq(lambda x: log_gain([-1j * x]).real.item() + np.log(k), -1, 0)
+    assert 0 > np.log(ol.rate(closed)) > 2 * slowest
+
+
+@pytest.mark.parametrize("behind", [2, 3])
+def test_a_stable_chain_that_amplifies_beyond_the_digits_of_a_float(behind):
+    system, poles, log_gain = rod(200, behind, 0.3, 2.0)
+    omega = np.linspace(0, 1, 4001)
+    gains, hump = np.exp(log_gain(omega).real), ol.hump(system)
+    assert np.sort(ol.poles(system).real) == pytest.approx(np.sort(poles))
+    assert ol.variance(system) == pytest.approx(np.trapezoid(gains**2, omega) / np.pi, rel=1e-9)
+    assert ol.hinf_norm(system) == pytest.approx(gains[0], rel=1e-9) and gains[0] > 1e14
+    power = np.linalg.matrix_power(linalg.expm(system.A * hump.step / 4096), 4096)  # all positive
+    assert hump == pytest.approx(np.linalg.norm(power, 2), rel=1e-9)
+    early = ol.impulse_response(ct.ss(system.A, np.eye(200), np.eye(200), 0), [1.0])
+    assert abs(early.outputs - np.linalg.norm(linalg.expm(system.A))) <= early.error
+    for refused in hump.curve, lambda: ol.settling_time(system):
+        with pytest.raises(ValueError, match="rounding decides"):
+            refused()

@@ -177,8 +177,13 @@ def test_the_poles_of_a_non_normal_matrix(engine):
     expected = 0.1 + 2 * np.sqrt(0.012) * np.cos(np.pi * np.arange(60, 0, -1) / 61)
     assert ol.rate(toeplitz(60), dt=True, engine=engine) == pytest.approx(expected[-1], rel=1e-14)
     np.testing.assert_allclose(np.sort(ol.poles(toeplitz(60), dt=True)), expected, atol=1e-14)
+    slowest = 0.1 + 2 * np.sqrt(0.012) * np.cos(np.pi / 151)
+    assert ol.rate(toeplitz(150), dt=True, engine=engine) == pytest.approx(slowest, rel=1e-13)
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(150, 150)))[0]
     with pytest.raises(ValueError, match="Rounding decides"):
-        ol.rate(toeplitz(150), dt=True, engine=engine)
+        ol.rate(turn @ toeplitz(150) @ turn.T, dt=True, engine=engine)
+    with pytest.raises(ValueError, match="Rounding decides"):  # floats would call it unstable
+        ol.hump(2 * turn @ toeplitz(150) @ turn.T, dt=True, engine=engine)
 
 
 def test_a_system_without_inputs(engine):
