@@ -3,7 +3,10 @@
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.core.progress import progress
 from optlti.numerics.powers import WORKSPACE
+from optlti.numerics.triangular import lapack_form, substituted
+from optlti.systems.plain import Model, real_matrix
 from optlti.systems.system import System
 
 
@@ -11,21 +14,51 @@ class Loci:
     """λ = −1/g for each eigenvalue g of the loop G, as a function of the frequency ν.
 
     They are found through the loop closed at `reference`, which has no integrator to divide by.
+    A plain square system is itself the G.
     """
 
-    def __init__(self, system: System, reference: complex) -> None:
-        algorithm = system.method.algorithm.with_gradient_noise()
-        loop = algorithm.reading(algorithm.matrix[algorithm.places[0]]).closed()
-        self._loop, self._reference = loop, reference
-        self._matrix = loop.at_each(np.array([reference]))[0]
+    def __init__(self, system: Model, reference: complex) -> None:
+        self.reference, self.continuous = reference, system.isctime(strict=True)
+        if isinstance(system, System):
+            algorithm = system.method.algorithm.with_gradient_noise()
+            loop = algorithm.reading(algorithm.matrix[algorithm.places[0]]).closed()
+            self.order, self._is_siso = loop.order, loop.is_siso
+            self._matrix = loop.at_each(np.array([reference]))[0]
+        else:
+            S, self.order = real_matrix("The loop", system, "Give a real one.")
+            self._matrix, self._is_siso = S.astype(float), system.issiso()
+            self._matrix[:, self.order :] *= -1
+            self._matrix = self._closed(np.array([reference]))[0]
+        n = self.order
+        #: The number of loci.
+        self.count = 1 if self._is_siso else len(self._matrix) - n
+        self._form = lapack_form(self._matrix[None, :n, :n] + 0j, self.continuous)
+
+    def _closed(self, gains: Array) -> Array:
+        """Return the [[A, B], [C, D]] with so much more feedback, for each gain."""
+        S, n, k = self._matrix, self.order, gains[:, None, None]
+        return S + k * S[:, n:] @ np.linalg.solve(np.eye(len(S) - n) - k * S[n:, n:], S[n:])
+
+    def poles(self, values: Array) -> Array:
+        """Return a row of poles for each λ."""
+        n = self.order
+        runs = np.array_split(values, len(values) // (WORKSPACE // n**3 + 1) + 1)
+        closed = (self._closed(run - self.reference) for run in progress(runs, "poles"))
+        return np.vstack([np.linalg.eigvals(S[:, :n, :n]) for S in closed])
+
+    def overshoot(self, poles: Array) -> Array:
+        """Return how far each pole lies beyond the stability boundary, or within rounding of it."""
+        return poles.real + 1e-14 * abs(poles) if self.continuous else abs(poles) - (1 - 1e-14)
 
     def __call__(self, nu: Array) -> Array:
         """Return a row for each ν, in which a locus that is at infinity is huge."""
-        loop, S, n = self._loop, self._matrix, self._loop.order
-        points, found = 1j * nu if loop.continuous else np.exp(2j * np.arctan(nu)), []
-        for z in np.array_split(points, len(nu) * n * n // WORKSPACE + 1):
-            T = S[n:, :n] @ np.linalg.solve(z[:, None, None] * np.eye(n) - S[:n, :n], S[:n, n:])
-            T += S[n:, n:]
-            found.append(np.einsum("fii->f", T)[:, None] if loop.is_siso else np.linalg.eigvals(T))
+        form, S, n = self._form, self._matrix, self.order
+        B, C, q = form.inverse[0] @ S[:n, n:], S[n:, :n] @ form.basis[0], len(S) - n
+        points, found = 1j * nu if self.continuous else np.exp(2j * np.arctan(nu)), []
+        for z in np.array_split(points, len(nu) * B.size // WORKSPACE + 1):
+            gaps = z.repeat(q) - form.T[0].diagonal()[:, None]
+            x = substituted(form.T[0], np.where(gaps == 0, 1e-100, gaps), np.tile(B, len(z)))
+            T = (C @ x).reshape(q, len(z), q).swapaxes(0, 1) + S[n:, n:]
+            found.append(np.einsum("fii->f", T)[:, None] if self._is_siso else np.linalg.eigvals(T))
         values = np.vstack(found)
-        return self._reference + 1 / np.where(abs(values) < 1e-150, 1e-150, values)
+        return self.reference + 1 / np.where(abs(values) < 1e-150, 1e-150, values)

@@ -14,7 +14,6 @@ from scipy import sparse
 from scipy.linalg import null_space
 
 import optlti as ol
-from optlti.analysis import region
 from optlti.numerics import pairs, powers, strips
 from optlti.spectra.matrices import ordering
 
@@ -126,16 +125,6 @@ def test_long_platoon():
     np.testing.assert_allclose(response.outputs[5:60:27], expected, rtol=1e-8)
     energy = np.trapezoid(np.array(response.outputs) ** 2, response.time)
     assert energy == pytest.approx(ol.variance(system), rel=0.01)
-
-
-@pytest.mark.parametrize("alpha", [1e-8, 0.01])
-def test_region_of_a_long_delay(alpha, monkeypatch):
-    system = ol.heavy_ball(ol.interval(1, 10), alpha=alpha, beta=0.8).with_delay(40)
-    values = np.random.default_rng(0).normal(size=(60, 2)) @ [1, 1j]
-    expected, by_poles, counts = region._by_poles(system.form.loop, values), region._by_poles, []
-    monkeypatch.setattr(region, "_by_poles", lambda *x: counts.append(len(x[1])) or by_poles(*x))
-    np.testing.assert_allclose(region._growth(system, values), expected, rtol=2e-3, atol=1e-12)
-    assert counts == [2]
 
 
 def test_fill_is_foreseen_from_a_part(monkeypatch):

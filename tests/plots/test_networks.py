@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from oracles import draws
+from scipy.linalg import block_diag
 
 import optlti as ol
 
@@ -64,9 +65,39 @@ def test_a_region_that_is_empty_says_so():
     assert outline(plot, 1).real.max() == pytest.approx(8, rel=0.01)
 
 
+@pytest.mark.parametrize("seed", draws(8))
+def test_the_region_of_a_long_loop(seed):
+    """Lightly damped and non-normal, with a feedthrough for some seeds."""
+    rng, n, q = np.random.default_rng(seed), 130 if seed == 0 else 20, 1 + seed % 3
+    poles = rng.uniform(0.1, 3, n // 2) * (1j - 10 ** rng.uniform(-3, 0, n // 2))
+    poles = np.exp(poles) if seed % 2 else poles
+    V = np.eye(n) + rng.normal(size=(n, n)) / np.sqrt(2 * n)
+    A = V @ block_diag(*[[[p.real, p.imag], [-p.imag, p.real]] for p in poles]) @ np.linalg.inv(V)
+    B, C, D = rng.normal(size=(n, q)), rng.normal(size=(q, n)), rng.normal(size=(q, q))
+    D *= seed % 4 > 1
+    plot = ol.stability_region_plot(ct.ss(A, B, C, D, bool(seed % 2)))
+
+    def is_stable(lam):
+        found = np.linalg.eigvals(A - lam * B @ np.linalg.solve(np.eye(q) + lam * D, C))
+        return abs(found).max() < 1 if seed % 2 else found.real.max() < 0
+
+    edge = outline(plot)
+    for lam in edge[rng.integers(len(edge), size=80 // n + 1)]:
+        ring = lam + 0.02 * abs(edge).max() * np.exp(2j * np.pi * np.arange(12) / 12)
+        assert {is_stable(x) for x in ring} == {True, False}
+    assert ("unstable" in [x.get_text() for x in plot.legend.texts]) != is_stable(1)
+
+
+def test_the_region_of_a_long_delay():
+    """Descent with a delay d is stable up to αλ = 2·sin(π/(4d + 2))."""
+    system = ol.gradient_descent(ol.interval(1, 10), alpha=0.01).with_delay(40)
+    reach = outline(ol.stability_region_plot(system)).real.max()
+    assert reach == pytest.approx(200 * np.sin(np.pi / 162), rel=0.01)
+
+
 def test_a_plain_loop_past_the_limit_is_refused_as_one():
-    with pytest.raises(ValueError, match="order of a plain loop is 129"):
-        ol.stability_region_plot(ct.ss(-np.eye(129), np.ones((129, 1)), np.ones((1, 129)), 0))
+    with pytest.raises(ValueError, match="order of a plain loop is 201"):
+        ol.stability_region_plot(ct.ss(-np.eye(201), np.ones((201, 13)), np.ones((13, 201)), 0))
 
 
 def colours(plot, row=0):
