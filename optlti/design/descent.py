@@ -11,8 +11,8 @@ from optlti.design.family import Rank
 from optlti.design.figures import unit
 from optlti.design.landscape import Landscape, Levels
 
-#: How far inside its limits a descent aims, and the gain below which it has converged.
-_INSIDE, FINE = 1e-10, 1e-11
+#: The gain below which a descent has converged. It aims ten times as far inside its limits.
+FINE = 1e-11
 
 #: The step of a finite difference, and the reach of one run, in units of the local scale.
 _STEP, _REACH = 1e-7, 3.0
@@ -127,7 +127,7 @@ class Descent:
             distance = np.maximum(abs(first[0] / sizes), 1)[:, None]
             steepest = (abs(known[:, :-1]) / distance).max(axis=0)
             self._scale = 1 / np.maximum(steepest, 4 / (self._high - self._low))
-        scale, trail = self._scale, []
+        scale, trail, least = self._scale, [], max(FINE, land.surrogate.resolution)
         far = math.inf if is_scaled and reach >= _REACH else reach
         floor = -min(far, 9 if self._objective == "rate" else 999)
         if self._enough > -math.inf and self._objective != "rate":
@@ -142,7 +142,7 @@ class Descent:
 
         def constraints(u: Array) -> Array:
             found = slack(place(u), min(max(u[-1], floor), 1))
-            return np.full(len(sizes), -1e3) if found is None else found - _INSIDE
+            return np.full(len(sizes), -1e3) if found is None else found - 10 * least
 
         def jacobian(u: Array) -> Array:
             if not u.any():
@@ -157,7 +157,8 @@ class Descent:
             # As `bounds`, SciPy would warn whenever its own rounding oversteps them.
             {"type": "ineq", "fun": lambda u: sides @ u - ends, "jac": lambda u: sides},
         ]
-        options = {"ftol": tolerance, "maxiter": _ITERATIONS // (3 if tolerance > FINE else 1)}
+        most = _ITERATIONS // (3 if tolerance > FINE else 1)
+        options = {"ftol": max(tolerance, least), "maxiter": most}
         try:
             result = minimize(
                 up.dot,

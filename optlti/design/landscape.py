@@ -28,11 +28,14 @@ class Landscape:
     def __init__(self, family: Family, surrogate: Surrogate, shown: Bar) -> None:
         self.family, self.surrogate, self._shown = family, surrogate, shown
         self._points: dict[bytes, Point] = {}
+        self._age = 0
         #: The first refusal, which is the answer if every point is refused.
         self.refusal: Exception | None = None
 
     def at(self, x: Array) -> Point:
         """Return the point at x; the latest ones are kept."""
+        if self._is_stale():
+            self.forget()
         if (key := x.tobytes()) not in self._points:
             if len(self._points) > 20:
                 del self._points[next(iter(self._points))]
@@ -40,13 +43,14 @@ class Landscape:
             self._shown.update()
         return self._points[key]
 
-    def under(self, surrogate: Surrogate) -> "Landscape":
-        """Return the same points as another surrogate sees them."""
-        return Landscape(self.family, surrogate, self._shown)
-
     def forget(self) -> None:
         """Drop what a surrogate worked out before it was corrected."""
         self._points.clear()
+        self._age = self.family.factory.shared.age
+
+    def _is_stale(self) -> bool:
+        """Return whether the figures have been refined, which no difference quotient may see."""
+        return self._age != self.family.factory.shared.age
 
     def rank(self, x: Array, objective: str, levels: Levels) -> Rank:
         """Judge a point. The limits come cheapest first, and one that is broken spares the rest."""
@@ -85,6 +89,10 @@ class Landscape:
 
     def slack(self, x: Array, targets: list[tuple[str, float]]) -> tuple[Array, Array] | None:
         """Return all the conditions at a point with their sizes, or None if it has no figures."""
+        found = self._slack(x, targets)
+        return self._slack(x, targets) if self._is_stale() else found
+
+    def _slack(self, x: Array, targets: list[tuple[str, float]]) -> tuple[Array, Array] | None:
         point, surrogate = self.at(x), self.surrogate
         own = np.arcsinh(self.family.slack(x))
         must_be_stable = not self.family.keeps_rate and any(name != "rate" for name, _ in targets)

@@ -10,7 +10,6 @@ from optlti.design.descent import FINE, Descent
 from optlti.design.family import Family, Rank
 from optlti.design.figures import MEASURES, Goal, logarithm, unit
 from optlti.design.landscape import REFUSED, Landscape, Levels
-from optlti.design.mixed.sketch import Sketched
 from optlti.design.surrogate import Surrogate
 from optlti.systems.plain import Model
 from optlti.systems.system import own_system
@@ -59,7 +58,7 @@ def _surrogate(family: Family, points: Array) -> Surrogate:
 def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]:
     """Return the optimum of the surrogate, again after each correction; the last comes first."""
     surrogate, levels = land.surrogate, land.surrogate.levels(goal)
-    starts = _sketched(land, regions, goal) or _starts(land, regions, goal.objective, levels)
+    starts = _starts(land, regions, goal.objective, levels)
     if not starts:
         raise land.refusal or ValueError("No member of the family could be measured.")
     tolerance = FINE if land.family.is_quick else _COARSE
@@ -98,16 +97,6 @@ def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]
             break
         land.forget()
     return proposals
-
-
-def _sketched(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]:
-    """Return the optima under a sketch of a minibatch, if it has one that holds at its best."""
-    if (sketch := Sketched.of(land.at(regions[0][0]), goal)) is None:
-        return []
-    rough, levels = land.under(sketch), sketch.levels(goal)
-    starts = _starts(rough, regions, goal.objective, levels)
-    ends = [_settled(rough, x, goal.objective, levels, _COARSE) for x in starts]
-    return sketch.confirmed(rough, ends, goal)
 
 
 def _starts(land: Landscape, regions: list[Array], objective: str, levels: Levels) -> list[Array]:

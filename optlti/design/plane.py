@@ -16,7 +16,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.optimize import brentq
 
 from optlti.analysis.by_modes import ByModes
-from optlti.analysis.rate import moments_of, rate, slowest_pole
+from optlti.analysis.rate import moments_of, slowest_pole
 from optlti.analysis.variance import VARIANCE
 from optlti.core import checks
 from optlti.core.checks import Array
@@ -24,6 +24,7 @@ from optlti.core.docstrings import documented
 from optlti.core.progress import sweep
 from optlti.design.family import Factory
 from optlti.design.figures import QUANTITIES
+from optlti.design.mixed.shared import Shared
 from optlti.design.probes import is_isotropic
 from optlti.plots.canvas import Canvas
 from optlti.plots.design import draw_map
@@ -57,7 +58,8 @@ class ParameterMap:
     values, rates : ndarray
         Of shape (len(beta), len(alpha)). A value is infinite where the rate is 1 or more,
         unless it is the rate itself, and where it exceeds the largest float. Where the modes mix,
-        a variance has nine digits, and on a chain or a tree at least six.
+        a variance has nine digits, and on a chain or a tree at least six. Under a minibatch on
+        more than 16 features it has six, and 1 − ρ and the `edge` have seven.
     edge : ndarray
         For each β, the α at which the method first turns unstable, to ten digits; NaN if the grid
         does not cross it.
@@ -201,14 +203,16 @@ def parameter_map(
             f"The method must take (problem, alpha=, beta=) and the options ({error}). Give "
             "`heavy_ball`, `nesterov`, `sgd`, or a function of your own with those arguments."
         ) from None
-    member = partial(_member, build, keys)
+    member, growth = partial(_member, build, keys), partial(_growth, build.shared)
     least = 0.005 if options.get("nesterov") else 0  # PyTorch's needs some momentum
     least = least if is_learning or problem.spectrum.is_positive else -0.95
     beta = _axis(keys[1], np.linspace(least, 0.995, 48) if beta is None else beta)
     is_usual = not (transform or batch_size or is_learning) and problem.spectrum.is_positive
     if alpha is None:
         reach = (2.1 if method is methods.nesterov else 4.2) / problem.L
-        alpha = np.linspace(0.005, 1, 48) * (reach if is_usual else _reach(member, reach, beta))
+        alpha = np.linspace(0.005, 1, 48) * (
+            reach if is_usual else _reach(member, growth, reach, beta)
+        )
     alpha = _axis(keys[0], alpha)
     checks.whole("The number of grid points", len(alpha) * len(beta), most=MAX_POINTS)
 
@@ -224,13 +228,14 @@ def parameter_map(
             )
     elif quantity == "variance":
         measure = build.shared.variance
-    growth = _growth if moments_of(first) else _log_rate
     row = partial(_row, member, growth, None if quantity == "rate" else measure, alpha)
     rows = sweep(row, beta.tolist(), executor, "map")
     values, growths, edge = map(np.array, zip(*rows, strict=True))
     rates: Callable[[], Array] = partial(_exp, growths)
     if moments_of(first):
-        rates = partial(_rates, member, alpha, beta, executor if quantity == "rate" else None)
+        rates = partial(
+            _rates, build.shared, member, alpha, beta, executor if quantity == "rate" else None
+        )
     if quantity == "rate":
         rates = (values := rates()).copy
     is_named = is_usual and method in (methods.heavy_ball, methods.nesterov)
@@ -245,15 +250,11 @@ def _member(build: Factory, keys: tuple[str, ...], alpha: float, beta: float) ->
     return build(**{keys[0]: alpha, keys[1]: beta})
 
 
-def _growth(system: Model) -> float:
+def _growth(shared: Shared, system: Model) -> float:
     """Return the logarithm of the rate, or under a minibatch a quicker number of the same sign."""
-    if (moments := moments_of(system)) and moments.share:
-        return max(-moments.headroom(0.0), slowest_pole(system).value)
-    return _log_rate(system)
-
-
-def _log_rate(system: Model) -> float:
-    return max(rate(system, engine="modal").growth, -1e300)
+    if (moments := shared.moments(system)) and moments.share:
+        return -moments.headroom
+    return max(slowest_pole(system).value, -1e300)
 
 
 def _exp(growths: Array) -> Array:
@@ -261,21 +262,22 @@ def _exp(growths: Array) -> Array:
         return np.exp(growths)
 
 
-def _rates(member: Member, alphas: Array, betas: Array, executor: Executor | None) -> Array:
-    return np.array(
-        sweep(partial(_row_of_rates, member, alphas), betas.tolist(), executor, "rates")
-    )
+def _rates(
+    shared: Shared, member: Member, alphas: Array, betas: Array, executor: Executor | None
+) -> Array:
+    row = partial(_row_of_growths, shared, member, alphas)
+    return _exp(np.array(sweep(row, betas.tolist(), executor, "rates")))
 
 
-def _row_of_rates(member: Member, alphas: Array, beta: float) -> list[float]:
-    return [float(rate(member(alpha, beta), engine="modal")) for alpha in alphas.tolist()]
+def _row_of_growths(shared: Shared, member: Member, alphas: Array, beta: float) -> list[float]:
+    return [shared.growth(member(alpha, beta)) for alpha in alphas.tolist()]
 
 
-def _reach(member: Member, guess: float, betas: Array) -> float:
+def _reach(member: Member, growth: Callable[[Model], float], guess: float, betas: Array) -> float:
     """Return a step just past the largest that is stable, at any of three momenta."""
     ends = betas[[0, len(betas) // 2, 3 * len(betas) // 4]].tolist()
     steps = (guess * 1.25 ** np.arange(10, -60, -1)).tolist()
-    stable = (step for step in steps if any(_growth(member(step, beta)) < 0 for beta in ends))
+    stable = (step for step in steps if any(growth(member(step, beta)) < 0 for beta in ends))
     return 1.3 * next(stable, guess)
 
 

@@ -50,6 +50,8 @@ class Surrogate:
         if self._probes is not None and isinstance(first.form, ModalForm):
             self._real = set() if is_isotropic(first) else {"variance", "hinf"}
             self._real |= set() if first.problem.is_normal else {"hump", "settling"}
+        #: The least change in a figure that means anything.
+        self.resolution = 1e-9 if moments_of(first) else 0.0
         #: The figures that plain floats stand in for.
         self._floats = {"hinf", "hump", "settling"}
 
@@ -71,16 +73,17 @@ class Surrogate:
         if (name, level) in point.known:
             return point.known[name, level]
         parts = [stability.conditions(x, level, self.continuous) for x in self._polynomials(point)]
-        if name in self._real:
+        moments = self._moments(point)
+        if name in self._real or (moments and level):
             growth = self.pieces(point, name)[-1:] - self._offsets[name]
             parts.append((level - growth, np.array([unit(name, level or growth[0])])))
-        elif (moments := self._moments(point)) is not None:
-            parts.append((np.array([moments.headroom(level)]), np.ones(1)))
+        elif moments:
+            parts.append((np.array([moments.headroom]), np.ones(1)))
         values, sizes = map(np.concatenate, zip(*parts, strict=True))
         return point.known.setdefault((name, level), (values, sizes))
 
     def _moments(self, point: Point) -> Moments | None:
-        return moments_of(point.model)
+        return point.family.factory.shared.moments(point.model)
 
     def is_hopeless(self, point: Point, name: str, level: float) -> bool:
         """Return whether the rate shows a settling time far past `level`, which is slow to find."""
@@ -131,7 +134,7 @@ class Surrogate:
         """Return the logarithm of the rate or the variance, on the member itself."""
         if name == "variance":
             return logarithm(name, point.family.factory.shared.variance(point.model))
-        return self._measured(point.model, name)
+        return point.family.factory.shared.growth(point.model)
 
     def _in_floats(self, point: Point, name: str, modes: Modes) -> Array | None:
         form = point.system.form
@@ -153,7 +156,8 @@ class Surrogate:
     def is_rough(self, point: Point, name: str) -> bool:
         """Return whether a piece of a figure has kinks or jumps of its own."""
         if name == "rate":
-            return name in self._real or np.iscomplexobj(self._polynomials(point)[-1])
+            is_whole = name in self._real or self._moments(point) is not None
+            return is_whole or np.iscomplexobj(self._polynomials(point)[-1])
         return name == "settling" or (name != "variance" and len(self.pieces(point, name)) == 1)
 
     def _probed(self, point: Point) -> System:

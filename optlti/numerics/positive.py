@@ -49,11 +49,11 @@ def _arnoldi(T: Callable[[Array], Array], start: Array) -> Iterator[tuple[Array,
 
 
 def radius(
-    T: Callable[[Array], Array], weights: Array, guess: Array | None, share: float
+    T: Callable[[Array], Array], weights: Array, guess: Array | None
 ) -> tuple[float, Array | None]:
     """Return the spectral radius, and perhaps its eigenvector as the `guess` for a nearby map.
 
-    The radius is good to about 0.1% of its distance from 1, and to the square of `share`.
+    The radius is good to about 0.1% of its distance from 1.
     T is self-adjoint under the sum of weights ∘ X ∘ Y, which squares the error of an eigenvalue.
     A definite X with aX ⪯ T(X) ⪯ bX proves that the radius is from a to b (Collatz and Wielandt).
     If no such X is found, the iteration must start at I, which has a share of at least 1/√n in
@@ -66,8 +66,7 @@ def radius(
             values, vectors = np.linalg.eig(H[:-1])
             value, vector = values.real.max(), vectors[:, values.real.argmax()]
             distance, left = min(abs(value - 1), abs(value)), H[-1, -1] * abs(vector[-1])
-            wanted = min(distance / 2, share * abs(value)) if value else 0.0
-            width = max(wanted, _PROVED * min(abs(value), 1))
+            width = max(distance / 2, _PROVED * min(abs(value), 1))
             is_fine = left <= max(min(1e-3 * distance / math.sqrt(n), width / 100), _TOLERANCE)
             if left > due * width and not is_fine:
                 continue
@@ -78,7 +77,7 @@ def radius(
                 if abs(other @ R) < width * (other @ X):
                     return value + (other @ R) / (other @ X), X.reshape(n, n)
             if guess is not None and (is_fine or due < 1e-4):
-                return radius(T, weights, None, share)
+                return radius(T, weights, None)
             if is_fine and (len(H) > 3 or left <= _TOLERANCE * max(abs(value), 1)):
                 return max(float(value), 0.0), None
             due = min(due, left / (width or 1)) / 10

@@ -23,17 +23,22 @@ def exponential(log: complex) -> tuple[complex, complex]:
     return (value, gap) if log.imag % math.pi else (value.real, gap.real)
 
 
+def strips(count: int) -> Iterator[tuple[slice, slice]]:
+    """Yield the rows and the columns of strips that cover the upper half of a matrix."""
+    start = 0
+    while start < count:
+        stop = start + max(1, _STRIP // (count - start))
+        yield slice(start, stop), slice(start, None)
+        start = stop
+
+
 class Stein:
     """The pairs of a batch of discrete systems, in the coordinates of their `form`."""
 
     def __init__(self, form: Triangular) -> None:
         self.form = form = form.in_complex() if form.poles.values.imag.any() else form
         self._T, count = np.moveaxis(form.T, 0, -1).copy(), len(form.T)
-        self._strips, start = list[tuple[slice, slice]](), 0
-        while start < count:
-            stop = start + max(1, _STRIP // (count - start))
-            self._strips.append((slice(start, stop), slice(start, None)))
-            start = stop
+        self._strips = list(strips(count))
         #: Each pole is sign·(1 − less), from which 1 − pole·pole keeps its relative precision.
         self._signs = np.where(form.poles.values.real < 0, -1.0, 1.0).T.copy()
         less = -np.expm1(form.poles.logs).T

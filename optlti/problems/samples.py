@@ -17,7 +17,7 @@ from optlti.spectra.matrices.eigen import dense
 _RUN = 1 << 20
 
 #: Up to this many features, all the fourth moments cost no more than one variance.
-_NARROW = 16
+NARROW = 16
 
 #: From this many features on, routines that use symmetry pay for their extra calls.
 _WIDE = 100
@@ -134,14 +134,6 @@ class Scatter:
         """It at u = 0."""
         return self.at(np.zeros(len(self._W)))
 
-    def between_modes(self) -> Array:
-        """Return the matrix that takes a diagonal P to the diagonal of what it adds."""
-        total = np.zeros(self._W.shape)
-        for Z in self._parts(total):
-            squares = (Z @ self._W if sparse.issparse(Z) else Z) ** 2
-            total += squares.T @ squares
-        return total / len(self._samples) - self._gram**2
-
     @cached_property
     def gain(self) -> float:
         """About the most by which `added` magnifies a matrix."""
@@ -155,7 +147,7 @@ class Scatter:
         """
         if np.iscomplexobj(P):
             return self.added(P.real.copy(), rough) + 1j * self.added(P.imag.copy(), rough)
-        if len(P) <= _NARROW:
+        if len(P) <= NARROW:
             return (self._fourth_moments @ P.ravel()).reshape(P.shape)
         if rough and len(P) >= _WIDE and not sparse.issparse(self._Z):
             unit = abs(P).max() or 1
@@ -216,3 +208,40 @@ class Scatter:
                     chosen *= np.sqrt(sign * w[own])[:, None]
                     combine(total, chosen.T @ chosen, out=total)
         return total
+
+
+class Factor:
+    """An F with which a `Scatter` adds F·Fᵀ·P − D ∘ P, where D is `root` times its transpose.
+
+    FᵀP holds z_iᵀPz_i for each sample. D stands for the product with G, the Hessian less its
+    ridge, on both sides. Where G is no function of the eigenvalues, D is 1 and F has the rest.
+    """
+
+    def __init__(self, scatter: Scatter, is_plain: bool) -> None:
+        self._scatter, samples, W = scatter, scatter._samples, scatter._W
+        self.root = 1 - samples.ridge * is_plain * np.vecdot(W.T, W.T)
+        self._count, self._rest = len(samples), None
+        #: A vector that has a positive product with FᵀP, for every P ⪰ 0.
+        self.even = np.ones(len(samples))
+        self.is_plain = is_plain or not samples.ridge
+        if not self.is_plain:
+            g, vectors = np.linalg.eigh(scatter._gram)
+            self._rest = vectors, np.sqrt((1 - np.outer(g, g)).clip(0))
+            self.even = np.r_[self.even, np.eye(len(g)).ravel()]
+
+    def times(self, w: Array) -> Array:
+        """Return Fw, a symmetric matrix."""
+        total = self._scatter._mean_outer(w[: self._count] * np.sqrt(self._count))
+        if self._rest is not None:
+            V, sizes = self._rest
+            half = V @ (sizes * w[self._count :].reshape(V.shape)) @ V.T
+            total += (half + half.T) / 2
+        return total
+
+    def transposed(self, P: Array) -> Array:
+        """Return FᵀP."""
+        w = self._scatter._forms(P) / np.sqrt(self._count)
+        if self._rest is None:
+            return w
+        V, sizes = self._rest
+        return np.r_[w, (sizes * (V.T @ P @ V)).ravel()]

@@ -29,13 +29,20 @@ _FASTEST = -18.0
 
 @dataclass
 class Hint:
-    """The Σ that had the last radius, from which the next is sought. A search shares one."""
+    """Where the last search for a rate ended, from which the next begins. A family shares one."""
 
+    #: The Σ that had the last radius.
     vector: Array | None = None
+    #: The logarithm of the rate's excess, and by how much that of the radius fell with it.
+    place: float = 0.0
+    slope: float = 1.0
 
 
 class Moments(Sampling):
     """A method with gradient noise, its closed `form`, and the batches that make that noise."""
+
+    #: The share of a rate's logarithm that is lost in rounding.
+    _rounding = 4e-15
 
     def __init__(self, method: Method, problem: Problem, form: Form, batch: Batch) -> None:
         if method.algorithm.continuous:
@@ -50,34 +57,35 @@ class Moments(Sampling):
         self._method, self._form, self.hint = method, form, Hint()
 
     @cached_property
-    def _loop(self) -> Blocks:
-        """Each mode, without the output filters, which the query does not see."""
-        form = self._form
-        if self._method.smoothers:
-            loop = replace(self._method, smoothers=()).closed_loop
-            form = form_of(loop, self._problem.spectrum, False)
-        return form.blocks(self.frame.modes)
+    def _unfiltered(self) -> Form:
+        """The form without the output filters, which the query does not see."""
+        if not self._method.smoothers:
+            return self._form
+        loop = replace(self._method, smoothers=()).closed_loop
+        return form_of(loop, self._problem.spectrum, False)
 
-    def _responses(self, growth: float) -> Powers:
-        """Return those from gradient to query, with step k weighed by exp(−k·growth)."""
-        loop, lam = self._loop, self.frame.modes.values[:, None, None]
-        query = self._method.algorithm.parts[2][None, :1].astype(float)
-        return Powers(loop.schur.damped(np.full(len(loop), growth)), query, loop.B * lam)
+    @cached_property
+    def _loop(self) -> Blocks:
+        return self._unfiltered.blocks(self.frame.modes)
 
     def _gramian(self, growth: float) -> Array:
-        """Return K for those responses."""
-        K = pairs.steady(self._responses(growth))[:, 0, :, 0]
+        """Return K for the responses from gradient to query, step k weighed by exp(−k·growth)."""
+        loop, lam = self._loop, self.frame.modes.values[:, None, None]
+        query = self._method.algorithm.parts[2][None, :1].astype(float)
+        responses = Powers(loop.schur.damped(np.full(len(loop), growth)), query, loop.B * lam)
+        K = pairs.steady(responses)[:, 0, :, 0]
         return K * (self.share * math.exp(-2 * growth))
 
     @cached_property
     def _steady_gramian(self) -> Array:
         return self._gramian(0.0)
 
-    def _radius(self, K: Array, warm: bool = True, share: float = math.inf) -> float:
+    def _radius(self, growth: float) -> float:
         """Return the radius of Σ ↦ S(K ∘ Σ), balanced so that it is nearly self-adjoint.
 
-        If `warm`, it is sought from the hint. It is proved to this `share` at least.
+        Under damping, it is sought from the hint.
         """
+        K, warm = self._gramian(growth) if growth else self._steady_gramian, bool(growth)
         if not np.isfinite(K).all():
             return math.inf
         if not (largest := K.diagonal().max()) > 0:
@@ -88,32 +96,26 @@ class Moments(Sampling):
         if warm and last is not None and last.shape == K.shape:
             guess = last * scale
         weights = inner / largest / scale
-        found, X = positive.radius(lambda X: scale * added(inner * X), weights, guess, share)
+        found, X = positive.radius(lambda X: scale * added(inner * X), weights, guess)
         if warm or last is None:
             self.hint.vector = None if X is None else X / scale
         return found
 
     @cached_property
     def _steady_radius(self) -> float:
-        return self._radius(self._steady_gramian, warm=False)
+        return self._radius(0.0)
 
     @cached_property
     def stable(self) -> bool:
         """Whether the second moments stay bounded."""
         return self._form.stable and (not self.share or self._steady_radius < 1)
 
-    def headroom(self, growth: float) -> float:
-        """Return a smooth number that is positive where the log of the rate is below `growth`.
-
-        It takes one radius, where the rate itself takes a search.
-        """
-        if not self.share:
-            return 1.0
-        if (excess := growth - float(self._loop.schur.poles.growth.max())) <= 0:
-            return math.asinh(excess / max(abs(growth), -excess, 1e-300) - 1)
-        # A difference quotient must not see from which hint it was found.
-        radius = self._radius(self._gramian(growth), share=2e-6) if growth else self._steady_radius
-        return math.asinh(1 / max(radius, 1e-300) - 1)
+    @property
+    def headroom(self) -> float:
+        """A number that is positive where it is `stable`. It takes one radius, unlike the rate."""
+        if not (self.share and self._form.stable):
+            return 1.0 if self.stable else -1.0
+        return math.asinh(1 / max(self._steady_radius, 1e-300) - 1)
 
     def refusal(self) -> ValueError:
         """Return the error for a figure of the LTI system with the same moments, if none has."""
@@ -141,15 +143,17 @@ class Moments(Sampling):
         def surplus(t: float) -> float:
             growth = base + size * math.exp(t)
             with np.errstate(over="ignore", invalid="ignore"):
-                found = self._radius(self._gramian(growth)) if growth else self._steady_radius
-            is_root = abs(found - 1) * min(max(math.exp(t), 1e-9), 1) < 4e-15  # to rounding
+                found = self._radius(growth) if growth else self._steady_radius
+            is_root = abs(found - 1) * min(max(math.exp(t), 1e-9), 1) < self._rounding
             return 0.0 if is_root else math.log(min(max(found, 1e-300), 1e300))
 
         lowest, highest = math.log(1e-14), math.log(300 / size)
-        here, reach = min(0.0, highest), 1.0
+        here, reach, slope = min(self.hint.place, highest), 1.0, self.hint.slope
         for _ in range(64):  # beside a simple pole, the radius is inversely as the excess
-            step = surplus(here) + math.copysign(reach / 8, surplus(here))
+            step = surplus(here) / slope * (1 + reach / 8) + math.copysign(1e-13, surplus(here))
             there = min(max(here + min(max(step, -4 * reach), 2 * reach), lowest), highest)
+            if there != here:
+                slope = min(max((surplus(here) - surplus(there)) / (there - here), 1e-3), 4)
             if surplus(here) * surplus(there) <= 0:
                 break
             if there == lowest:
@@ -158,7 +162,7 @@ class Moments(Sampling):
                 return math.inf
             here, reach = there, 2 * reach
         t = brentq(surplus, here, there, xtol=1e-13 / min(1, math.exp(max(here, there))))
-        found = base + size * math.exp(t)
+        found, self.hint.place, self.hint.slope = base + size * math.exp(t), t, slope
         return min(found, -1e-300) if self.stable else max(found, 0.0)
 
     @cached_property

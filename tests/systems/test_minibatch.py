@@ -195,7 +195,7 @@ def test_wide_and_sparse_products_agree_with_plain_ones(monkeypatch):
         return ol.variance(system), ol.rate(system), predicted
 
     expected = figures(X)
-    monkeypatch.setattr(samples, "_NARROW", 0)
+    monkeypatch.setattr(samples, "NARROW", 0)
     assert figures(X) == pytest.approx(expected, rel=1e-11)
     monkeypatch.setattr(samples, "_WIDE", 1)
     monkeypatch.setattr(samples, "_RUN", 64)

@@ -1,7 +1,7 @@
 """The variance Σ G[i, j]·K(λᵢ, λⱼ), where only the rational function K depends on the member."""
 
 import math
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +25,29 @@ _ACCURATE = 1e-9
 _TILE = 2**14
 
 
+class Channels(NamedTuple):
+    """The transfer functions N/p of a loop, as a `ClosedLoop` has them."""
+
+    p: Pair
+    N: list[Pair]
+    order: int
+    continuous: bool
+
+
+class Covariance:
+    """K(λ, μ) = (U·above·Uᴴ)/(U·below·Uᴴ), for modes with these `affine` ends and shares."""
+
+    def __init__(self, loop: ClosedLoop | Channels, ends: Ends, shares: list[Array]) -> None:
+        self.above, self.below = above, below = _covariance(loop, ends)
+        U = np.vander(shares[1], len(below), True) * np.vander(shares[0], len(below))
+        self.U, V, size = U, U.conj(), abs(U)
+        bottom = (U @ below * V).sum(axis=1).real
+        #: K of each mode with itself, and its error. No pair is worse than its two modes are.
+        self.own = own = (U @ above * V).sum(axis=1).real / bottom
+        spread = (size @ abs(above) * size + abs(own)[:, None] * (size @ abs(below)) * size).sum(1)
+        self.errors = EPS * abs(spread / bottom)
+
+
 class PairSums:
     """The weights G that a wiring gives the pairs of distinct modes, each pair and its mirror once.
 
@@ -38,7 +61,7 @@ class PairSums:
         _, first, owner = np.unique(
             modes.low + 1j * abs(modes.high), return_index=True, return_inverse=True
         )
-        self._ends, self._shares = _affine(modes[first])
+        self._ends, self._shares = affine(modes[first])
         self._tiles: list[tuple[slice, bool, Array]] = []
         if len(general) < 2:
             own = (abs(general[0].coordinates[1]) ** 2).sum(axis=1) if general else modes.weights
@@ -66,25 +89,17 @@ class PairSums:
 
     def __call__(self, loop: ClosedLoop) -> float | None:
         """Return the variance of a stable loop, or None if too much cancels."""
-        above, below = _covariance(loop, self._ends)
-        (u, v), k = self._shares, np.arange(len(below))
-        U = v[:, None] ** k * u[:, None] ** k[::-1]
-        V, left, size = U.conj(), U @ below, abs(U)
-        bottom = (left * V).sum(axis=1).real
-        own = (U @ above * V).sum(axis=1).real / bottom
-        total = float(self._own @ own)
+        K = Covariance(loop, self._ends, self._shares)
+        U, V, left, total = K.U, K.U.conj(), K.U @ K.below, float(self._own @ K.own)
         for rows, is_mirrored, G in self._tiles:
             right = (U if is_mirrored else V)[rows.start :]
             shares = left[rows] @ right.T
             np.divide(G, shares, out=shares)
-            total += (U[rows] @ above * (shares @ right)).sum().real
-        # No pair is worse than its two modes are, each with itself.
-        spread = (size @ abs(above) * size + abs(own)[:, None] * (size @ abs(below)) * size).sum(1)
-        error = EPS * self._sizes @ abs(spread / bottom)
-        return total if error < _ACCURATE * total < math.inf else None
+            total += (U[rows] @ K.above * (shares @ right)).sum().real
+        return total if self._sizes @ K.errors < _ACCURATE * total < math.inf else None
 
 
-def _affine(modes: Modes) -> tuple[Ends, list[Array]]:
+def affine(modes: Modes) -> tuple[Ends, list[Array]]:
     """Return two pairs, and for each mode the shares of them that add up to (1, λ)."""
     m, L = rational(modes.m), rational(modes.L)
     if isinstance(modes, Points):
@@ -93,7 +108,7 @@ def _affine(modes: Modes) -> tuple[Ends, list[Array]]:
     return ((Exact(1), m), (Exact(1), L)), list(modes.shares())
 
 
-def _covariance(loop: ClosedLoop, ends: Ends) -> list[Array]:
+def _covariance(loop: ClosedLoop | Channels, ends: Ends) -> list[Array]:
     """Return K as a fraction of two tables of coefficients, in the second share over the first.
 
     In the half plane, N(w)·N′(−w) = x(w)·p′(−w) + y(w)·p(w), and K is the leading coefficient of x

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 from optlti.algorithms.closed_loop import ClosedLoop
+from optlti.analysis.rate import slowest_pole
 from optlti.analysis.variance import TOO_LARGE, variance
 from optlti.design.mixed.by_frequency import by_frequency
 from optlti.design.mixed.by_pairs import PairSums
@@ -12,8 +14,10 @@ from optlti.design.mixed.chains import chain_norms
 from optlti.design.mixed.crests import Gains
 from optlti.design.mixed.directions import Directions
 from optlti.design.mixed.followers import Followers
+from optlti.design.mixed.reduced import Basis, Reduced
+from optlti.problems.samples import NARROW
 from optlti.systems.modal import ModalForm
-from optlti.systems.moments import Hint
+from optlti.systems.moments import Hint, Moments
 from optlti.systems.plain import Model
 from optlti.systems.system import System
 from optlti.systems.whole import MAX_STATES
@@ -32,6 +36,8 @@ class Shared:
         self._latest: System | None = None
         self._tables: Tables | None = None
         self._hint = Hint()
+        self._basis: Basis | None = None
+        self._reduced = WeakKeyDictionary[Moments, Reduced]()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Shared, ()
@@ -49,6 +55,33 @@ class Shared:
             model.wiring.moments.hint = self._hint
         return model
 
+    @property
+    def age(self) -> int:
+        """A count that goes up whenever the figures of the members are refined."""
+        return self._basis.age if self._basis else 0
+
+    def moments(self, model: Model) -> Moments | None:
+        """Return those of a member with a minibatch, on the common basis if that pays."""
+        if not isinstance(model, System) or (own := model.wiring.moments) is None:
+            return None
+        if (
+            not own.share
+            or model.problem.n <= NARROW
+            or model.form.order > _ORDER
+            or not model.form.loop.is_scalar
+        ):
+            return own
+        basis = self._basis = self._basis or Basis(model, own)
+        if model.problem is basis.first.problem and own not in self._reduced:
+            self._reduced[own] = Reduced(model, basis)
+            self._reduced[own].hint = self._hint
+        return self._reduced.get(own, own)
+
+    def growth(self, model: Model) -> float:
+        """Return the logarithm of a member's rate; under a minibatch, to seven digits."""
+        moments = self.moments(model)
+        return max(slowest_pole(model).value, moments.growth if moments else -math.inf, -1e300)
+
     def tables(self, model: Model) -> "Tables | None":
         """Return the tables that serve a member, if there are any."""
         if not isinstance(model, System) or (tables := self._tables) is None:
@@ -64,12 +97,14 @@ class Shared:
         return None if isinstance(gains, Followers) and model.form.loop.N[0][1] else gains
 
     def variance(self, model: Model) -> float:
-        """Return the variance of a stable member, to nine digits, or on a chain to at least six."""
+        """Return the variance of a stable member, to the digits that `ParameterMap` states."""
         found = None
         if (tables := self.tables(model)) and not model.form.passes_white_noise and tables.sums:
             found = tables.sums(model.form.loop)
         if found == math.inf:
             raise OverflowError(TOO_LARGE)
+        if isinstance(moments := self.moments(model), Reduced):
+            found = moments.variance()
         return variance(model, engine="modal") if found is None else found
 
 
