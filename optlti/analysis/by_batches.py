@@ -49,19 +49,19 @@ class ByBatches(ByPairs):
     def horizon(self) -> int:
         return 2 * self._system.algorithm.order + math.ceil(4 / (abs(self._growth) or 0.04))
 
+    def course(self, looser: float = 1.0) -> Course:
+        """Return the moments on their way, with an error that may be `looser` by a factor."""
+        S, C = self._system.algorithm.matrix.astype(float), self.view_of_modes
+        return Course(self._moments, S, self._modes, lambda: self._growth, C, looser)
+
     @cached_property
     def _course(self) -> Course:
-        S, C = self._system.algorithm.matrix.astype(float), self.view_of_modes
-        return Course(self._moments, S, self._modes, lambda: self._growth, C)
-
-    def mean_squares(self, steps: Array, state: Array | None = None) -> Array:
-        """Return E‖z‖² after so many updates, from the minimizer or from this `state`."""
-        return self._course.mean_squares(steps, state)
+        return self.course()
 
     def sum_curves(self, quantity: Quantity) -> tuple[Array, Array | None, str]:
         if quantity.steps is None:
             return super().sum_curves(quantity)
-        return self.mean_squares(quantity.steps), None, "modal"
+        return self._course.mean_squares(quantity.steps), None, "modal"
 
     def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         if quantity.steps is None:

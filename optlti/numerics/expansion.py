@@ -70,9 +70,9 @@ class Term(NamedTuple):
 
 
 class Expansion:
-    """A sequence that is e^(growth·k) times a sum of terms, one for each shift.
+    """A sequence that is `first` plus e^(growth·k) times a sum of terms, one for each shift.
 
-    If `summed`, it is instead `first` and the sum of that over the steps before k.
+    If `summed`, that product is summed over the steps before k.
     """
 
     def __init__(self, growth: float, summed: bool, first: float) -> None:
@@ -83,11 +83,6 @@ class Expansion:
 
     def __len__(self) -> int:
         return len(self._terms)
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether so little is left out that `errors` can tell how much."""
-        return self.left < 1e-9
 
     def add(self, term: Term) -> None:
         """Take in the next term."""
@@ -113,7 +108,7 @@ class Expansion:
         cut = np.flatnonzero(lefts == lefts[cut - 1])[0]
         parts = np.hstack(list(self._functions(np.eye(len(self))).at(steps)))[0, :, 0]
         tail = abs(parts[:, cut:] @ values[cut:]) * self.left / lefts[cut]
-        return 3 * tail + EPS * abs(parts) @ (bulks + abs(values))
+        return 3 * tail + EPS * abs(parts) @ (bulks + abs(values)) + EPS * abs(self._first)
 
     @cached_property
     def _powers(self) -> Powers:

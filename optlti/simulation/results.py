@@ -213,6 +213,9 @@ class Simulation(Trajectory):
     @cached_property
     def prediction(self) -> Array | None:
         """The exact expectation of `mean_square`; None if shuffled, or on your own function."""
+        return self._predicted(1.0)
+
+    def _predicted(self, looser: float) -> Array | None:
         if self._experiment is None or not self.sigma:
             return None if self._experiment is None else self.mean_square
         if self._batches and self._batches.shuffle:
@@ -222,8 +225,8 @@ class Simulation(Trajectory):
         if self._batches:  # whose noise depends on the start
             if isinstance(method, Scheduled):
                 return method.mean_squares(self.steps, state)
-            parts = ByBatches(method, "transfer", "modal")
-            return parts.mean_squares(times, state if state.any() else None)
+            course = ByBatches(method, "transfer", "modal").course(looser)
+            return course.mean_squares(times, state if state.any() else None)
         if isinstance(method, Scheduled):
             response = method.variance_response(self.steps)
         else:
@@ -257,6 +260,8 @@ class Simulation(Trajectory):
     ) -> ct.ControlPlot:
         """Draw the run against the step k: its mean square over the prediction, or its error.
 
+        Under a minibatch, a `prediction` that has not been read yet is drawn to three digits.
+
         Parameters
         ----------
         quantity : {"variance", "distance", "objective"}, optional
@@ -287,7 +292,8 @@ class Simulation(Trajectory):
         curve = Curve(steps, self.mean_square, canvas.labels[0], error=self.error)
         prediction = None
         with suppress(ValueError):  # a run can be larger than any that is predicted
-            prediction = self.prediction
+            is_quick = "prediction" in vars(self) or not self._batches
+            prediction = self.prediction if is_quick else self._predicted(1e6)  # three digits
         return draw_run(curve, prediction, canvas, _SQUARES.get(self._kind, _SQUARES["iterate"]))
 
 

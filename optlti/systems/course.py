@@ -34,13 +34,15 @@ class Course:
     """The output Cz of the method with this `Algorithm` matrix and these closed `modes`.
 
     `growth` gives the logarithm of its root-mean-square rate, which a short run does not need.
+    The error that is allowed may be `looser` by a factor.
     """
 
     def __init__(
-        self, moments: Moments, matrix: Array, modes: Blocks, growth: Callable[[], float], C: Array
-    ) -> None:
+        self, moments: Moments, matrix: Array, modes: Blocks, growth: Callable[[], float], C: Array,
+        looser: float = 1.0,
+    ) -> None:  # fmt: skip
         self._moments, self._matrix, self._modes = moments, matrix, modes
-        self._growth, self._C = growth, C
+        self._growth, self._C, self._looser = growth, C, looser
         self._known: tuple[int, Curve] = (-1, np.zeros_like)
 
     def mean_squares(self, steps: Array, state: Array | None = None) -> Array:
@@ -57,7 +59,7 @@ class Course:
         last = self._settled(step)
         for part in self._planned(last, None):
             Y, near = part.run(self._allowed(last), True), np.ceil(np.linspace(0.8, 1, 5) * last)
-            if not _doubtful([(part.curve, last)], near).any():
+            if not self._doubtful([(part.curve, last)], near).any():
                 return Y
         return deque(self._follow(last), 1)[0]
 
@@ -87,10 +89,35 @@ class Course:
             Leaps, self._moments, self._matrix, self._modes.schur, self._growth(),
             self._C.T @ self._C,
         )  # fmt: skip
-        parts = [leaps(self._settled(last))] + ([] if state is None else [leaps(last, state)])
+        if state is None:
+            parts = [leaps(self._looser, self._settled(last))]
+        else:
+            steady, left = self._floors(state, last)
+            # A curve that does not fall far has digits to spare.
+            looser = self._looser * min(max(1e4 * (steady + left), 1), 100)
+            if 0 < steady < 100:
+                parts = [leaps(looser, last, state, self._moments.noise)]
+            else:
+                parts = [leaps(self._looser, self._settled(last)), leaps(looser, last, state)]
         worth = self._worth(last)
         needed = [part.forecast(worth) for part in parts]
         return parts if max(needed) <= worth and sum(needed) <= last / _STEPS else []
+
+    def _floors(self, state: Array, last: int) -> tuple[float, float]:
+        """Return about how large any steady state is against a start, and what is left of that."""
+        moments, seen = self._moments, np.vecdot(self._C.T, self._C.T)
+        away = seen * ((moments.frame.inverse @ state.T) ** 2).max(axis=1)
+        left = away @ np.exp(2.0 * last * self._modes.poles.growth.clip(max=0))
+        steady, size = seen @ moments.spread if moments.stable else 0.0, away.sum() or math.inf
+        return steady / size, left / size
+
+    def _doubtful(self, parts: list[tuple[Expansion, int]], steps: Array) -> Array:
+        """Mark the steps at which the error may be too large."""
+        allowed = _ACCURATE * self._looser
+        if not all(part.left < allowed for part, _ in parts):  # no error can be told
+            return np.ones(len(steps), dtype=bool)
+        errors, values = (_total(of, parts, steps) for of in (Expansion.errors, Expansion.at))
+        return errors > allowed * abs(values) + 1e-290
 
     def _curve(self, last: int, state: Array | None) -> Curve:
         """Return the curve by leaps, but by single steps as far as their error is in doubt."""
@@ -100,7 +127,9 @@ class Course:
             parts.append((part.curve, part.last))
         if parts:
             tried = np.unique(np.round(np.geomspace(1, float(last), 8 * last.bit_length())))
-            head = int(np.r_[tried[1:] - 1, float(last)][_doubtful(parts, tried)].max(initial=0))
+            head = int(
+                np.r_[tried[1:] - 1, float(last)][self._doubtful(parts, tried)].max(initial=0)
+            )
         first = mean_squares(self._follow(head, state), self._C, head)
 
         def curve(steps: Array) -> Array:
@@ -118,11 +147,3 @@ def _total(
 ) -> Array:
     """Add up a figure of expansions that each stay as they are from their last step on."""
     return np.sum([of(part, np.minimum(steps, float(last))) for part, last in parts], axis=0)
-
-
-def _doubtful(parts: list[tuple[Expansion, int]], steps: Array) -> Array:
-    """Mark the steps at which the error may be too large."""
-    if not all(part.is_complete for part, _ in parts):
-        return np.ones(len(steps), dtype=bool)
-    errors, values = (_total(of, parts, steps) for of in (Expansion.errors, Expansion.at))
-    return errors > _ACCURATE * abs(values) + 1e-290

@@ -5,7 +5,8 @@ for the batch's error, which takes a pass over the samples. `numerics.expansion`
 few dozen solves with I − ζL, and each of those is a fixed point like that of the steady state.
 
 From the minimizer, the increments of M are such a sequence. What a start adds is another, which
-carries the mean along unless the data fit exactly.
+carries the mean along unless the data fit exactly. So is M less its steady value, which serves for
+both if that value is not far above the start.
 """
 
 import math
@@ -38,11 +39,13 @@ class Leaps:
 
     The `matrix` is that of an `Algorithm`, `modes` are its closed loops, and `growth` is the
     logarithm of the root-mean-square rate. The curve is the sum of `weights` ∘ E[zzᵀ].
+    Given the `steady` covariance of the batch's error, it is the whole curve from the `state`.
+    The tolerances are `looser` by a factor.
     """
 
     def __init__(
         self, sampling: Sampling, matrix: Array, modes: Triangular, growth: float, weights: Array,
-        last: int, state: Array | None = None,
+        looser: float, last: int, state: Array | None = None, steady: Array | None = None,
     ) -> None:  # fmt: skip
         self._scatter, self._share, self._weights = sampling.frame.scatter, sampling.share, weights
         self._stein, lam, order = Stein(modes), sampling.frame.modes.values, len(matrix) - 2
@@ -68,9 +71,12 @@ class Leaps:
             slowest = max(2 * growth, self._logs.real.max() if self._has_mean else -math.inf)
         damping = slowest + max(_DAMPING / last, abs(slowest) * _DAMPING / _RANGE)
         self.last, self._margin = last, damping - 2 * growth
-        self.curve = Expansion(
-            damping, state is None, float(np.sum(weights * self._through * self._first))
-        )
+        self._tolerance *= looser
+        self._steady, constant = list[Array](), self._through * self._first
+        if steady is not None:
+            self._steady = list(self._stein.solved(0j, self._stein.outer(self._drive, steady)))
+            constant = self._stein.seen(self._output, self._steady).real + self._through * steady
+        self.curve = Expansion(damping, state is None, float(np.vdot(weights, constant)))
 
     @cached_property
     def _poles(self) -> Array:
@@ -105,6 +111,8 @@ class Leaps:
         stein, drive, curve = self._stein, self._drive, self.curve
         start = self._start
         W = list(stein.outer(drive, self._first) if start is None else stein.outer(start))
+        for k in range(len(self._steady)):
+            W[k] = W[k] - self._steady.pop(0)
         mean = start if self._has_mean else None
         if not (size := stein.largest(self._scale, W)):
             return

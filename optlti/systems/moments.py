@@ -166,14 +166,23 @@ class Moments(Sampling):
         return min(found, -1e-300) if self.stable else max(found, 0.0)
 
     @cached_property
-    def root(self) -> Array:
-        """The symmetric square root of the steady covariance of the batch's error."""
+    def noise(self) -> Array:
+        """The steady covariance of the batch's error, in the frame."""
         if not self.stable:
             raise self.refusal()
-        scatter, frame = self.frame.scatter, self.frame
-        noise = positive.fixed_point(
+        scatter = self.frame.scatter
+        return positive.fixed_point(
             lambda X, rough: scatter.added(self._steady_gramian * X, rough),
             scatter.at_minimizer * self.share,
         )
-        values, vectors = np.linalg.eigh(noise)
-        return symmetric_root(frame.inverse.T @ (vectors * np.sqrt(values.clip(0))))
+
+    @property
+    def spread(self) -> Array:
+        """The steady variance of the query along each mode, in the frame."""
+        return self.noise.diagonal() * self._steady_gramian.diagonal() / (self.share or 1)
+
+    @cached_property
+    def root(self) -> Array:
+        """The symmetric square root of that covariance, in the problem's coordinates."""
+        values, vectors = np.linalg.eigh(self.noise)
+        return symmetric_root(self.frame.inverse.T @ (vectors * np.sqrt(values.clip(0))))

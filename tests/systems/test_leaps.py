@@ -67,12 +67,17 @@ def test_a_run_from_a_start_against_every_batch(seed, monkeypatch):
     random, (X, y) = np.random.default_rng(seed), regression(seed)
     y = X @ [1, -2, 0.5] if seed % 3 == 0 else y
     problem, start = ol.least_squares(X, y), 30 * random.standard_normal(3)
+    if seed % 3 == 1:  # from far below the steady state to far above it
+        start = problem.minimizer + start * 10 ** random.uniform(-4, -1)
     beta, share = [0, 0.5, 0.9, 0.99][seed % 4], 10 ** random.uniform(-1.5, 0.3)
     method = ol.nesterov(problem, alpha=share * (1 - beta) / problem.L, beta=beta)
     exact = Enumerated(method.plant, X, y, 0, 2, True)
     state = np.tile(start - exact.minimizer, method.plant.nstates)
     expected = np.trace(exact.transient(300, state), axis1=1, axis2=2)
     run = ol.simulate(method.with_minibatch(2, True), 300, start=start, trials=1)
+    if seed % 4 == 2:
+        line = run.plot().lines[0, 0][-1]
+        np.testing.assert_allclose(line.get_ydata(), expected[line.get_xdata().astype(int)], 1e-3)
     np.testing.assert_allclose(run.prediction, expected, 1e-9, 1e-22 * expected[0])
 
 
