@@ -94,8 +94,10 @@ class Hump(Value):
             batches = self._parts.sample(max(100, _ENTRIES // self._parts.order**2), self._mode)[0]
         else:
             batches = [self._parts.blocks(start.modes)]
-        # Other units would give the peak of a lost block, but not its way up from 1.
-        curves = [curve_of(x if x.is_lost else start.suited(x), start) for x in batches]
+        # The units that suit a very high peak would lose the way up to it from 1.
+        curves = [
+            curve_of(x if x.is_lost and self > 1e10 else start.suited(x), start) for x in batches
+        ]
         lead = np.array(start.lead)
         poles = Poles.join([curve.poles for curve in curves])
 

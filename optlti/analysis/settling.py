@@ -15,6 +15,7 @@ from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
+from optlti.numerics.poles import EPS, TRUSTED
 from optlti.systems.blocks import Blocks
 from optlti.systems.plain import LTI, as_lti
 
@@ -51,9 +52,16 @@ def settling_time(
         return Value(math.inf, engine="modal")
     identity = np.eye(parts.order)
     objective = partial(WorstTransient, system=model, left=identity, right=identity, tol=tol)
-    quantity = Quantity(partial(_by_search, tol), partial(_by_toolbox, tol), objective=objective)
+    quantity = Quantity(
+        partial(_by_search, tol), partial(_by_toolbox, tol), objective=objective, blur=_blur
+    )
     worst = parts.remembered(("settling", tol), lambda: parts.maximum(quantity))
     return Value(worst.value, worst.kind, worst.error, worst.eigenvalue, worst.engine)
+
+
+def _blur(blocks: Blocks, time: float) -> float:
+    """What rounding leaves at the top of a high hump is amplified as much again."""
+    return time * min(EPS * blocks.excess**2, 4 * TRUSTED)
 
 
 def _by_search(tol: float, blocks: Blocks) -> Array:

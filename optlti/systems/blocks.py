@@ -178,6 +178,11 @@ class Blocks:
         return self
 
     @property
+    def excess(self) -> float:
+        """How many times the resolvent exceeds that of a normal A, if a Schur form is rounded."""
+        return 1.0
+
+    @property
     def amplitudes(self) -> tuple[float, float]:
         """Roughly the H2 and the H∞ norm if nothing cancelled; 0 if no Schur form is rounded."""
         return 0.0, 0.0

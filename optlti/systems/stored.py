@@ -254,15 +254,24 @@ class Stored(Blocks):
     # Responses
 
     @property
+    def _decay(self) -> float:
+        poles = self.floats.poles if self.sensitivity[0] < CORRECTABLE else self.poles
+        return min(-float(poles.growth[0]), math.inf if self.continuous else 1)
+
+    @property
+    def excess(self) -> float:
+        if self.order <= 2:
+            return 1.0
+        size = abs(self.floats.T).max() + (not self.continuous)
+        return float(np.clip(self.sensitivity[0] / EPS * self._decay / size, 1, 1e50))
+
+    @property
     def amplitudes(self) -> tuple[float, float]:
         if self.order <= 2 or not self.stable:
             return 0.0, 0.0
-        form = self.floats
-        poles = form.poles if self.sensitivity[0] < CORRECTABLE else self.poles
-        decay = min(-float(poles.growth[0]), math.inf if self.continuous else 1)
-        size = self._size
+        size, decay = self._size, self._decay
         if self.units is not None:  # a state may be reached at one frequency and seen at another
-            size *= max(1, self.sensitivity[0] / EPS * decay / abs(form.T).max()) ** 2
+            size *= self.excess**2
         is_confirmed = vars(self).get("_steady") is not None  # by its residual
         return 0.0 if is_confirmed else size / math.sqrt(decay), size / decay
 

@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 from oracles import draws
-from scipy import sparse
+from scipy import linalg, sparse
 
 import optlti as ol
 
@@ -102,3 +102,15 @@ def test_a_transient_starts_at_one_in_any_units():
     units = np.geomspace(1e-6, 1e6, 6)
     A = np.random.default_rng(0).normal(size=(6, 6)) / 5 * units / units[:, None]
     assert ol.hump(A, dt=True).curve([0, 1])[1] == pytest.approx([1, np.linalg.norm(A, 2)])
+
+
+def test_a_settling_time_after_a_very_high_hump():
+    n, behind, ahead = 140, 1.9, 0.4
+    A = behind * np.eye(n, k=-1) - 2.1 * np.eye(n) + ahead * np.eye(n, k=1)
+    found = ol.settling_time(A, dt=0)
+
+    def norm(t):  # every term is positive
+        return np.linalg.norm(np.linalg.matrix_power(linalg.expm(A * t / 1024), 1024), 2)
+
+    assert found.kind == "estimate" and found.error < 1e-2 * found
+    assert norm(found - found.error) > 0.01 > norm(found + found.error)
