@@ -14,6 +14,7 @@ from scipy.sparse.linalg import SuperLU, norm, splu
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
+from optlti.numerics.frequency import differences
 from optlti.numerics.krylov import UNSEEN, start_vector
 from optlti.numerics.poles import EPS
 from optlti.numerics.sparse_gain import SparseSystem
@@ -53,16 +54,18 @@ class Pencil:
             format="csc",
         )
         self._system, self._continuous = system, system.poles.continuous
-        poles, n = system.poles.values[0], links.shape[0]
-        part, place = np.divmod(np.arange(self._constant.shape[0]), n)
+        self._poles = system.poles.half_plane()
+        part, place = np.divmod(np.arange(self._constant.shape[0]), links.shape[0])
         own, self._adjoint = ((part == k) & (place >= system.sums) for k in (0, 1))
         # The adjoint has −s for s. Or it has 1/z for z, and its rows are affine once times z.
         if self._continuous:
             self._slope = sparse.diags_array(1.0 * own - self._adjoint, format="csr")
             # Past this, the gain is too near its value at infinity to reach any level.
-            self._last = 1e12 * (abs(poles).max() + norm(links) + norm(B) * norm(C))
+            self._last = 1e12 * (
+                abs(system.diagonal.values).max() + norm(links) + norm(B) * norm(C)
+            )
         else:
-            rest = self._at(np.r_[np.zeros(system.sums), -poles])
+            rest = self._at(np.r_[np.zeros(system.sums), -system.diagonal.values[0]])
             rows = sparse.diags_array(1.0 * own) + sparse.diags_array(1.0 * self._adjoint) @ rest
             self._slope, self._last = sparse.csr_array(rows), math.pi
         self._start = start_vector(len(own))[:, 0]
@@ -85,7 +88,8 @@ class Pencil:
                 nu = middle if self._continuous else math.tan(middle / 2)
                 gaps = self._system.gaps(np.array([nu]))[0]
                 # By Riesz's lemma, no crest is 1e-10 above the gain that near.
-                if half <= max(1e-5 / (1 / abs(gaps[self._system.sums :])).sum(), 4 * EPS * high):
+                away = differences(self._poles, np.array([[nu]]), self._continuous)
+                if half <= max(1e-5 / (1 / abs(away)).sum(), 4 * EPS * high):
                     yield nu
                 elif (radius := self._radius(middle, gaps, half)) < half:
                     stack += [(middle + radius, high), (low, middle - radius)]

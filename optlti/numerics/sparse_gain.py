@@ -1,7 +1,8 @@
-"""The gain of a large system whose triangle T is sparse, by products with vectors."""
+"""The gain of a large system whose A is sparse, by products with vectors."""
 
+import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -11,36 +12,39 @@ from scipy.sparse.linalg import SuperLU, splu
 from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
 from optlti.numerics import frequency
-from optlti.numerics.krylov import largest_eigenvalues, start_vector
-from optlti.numerics.poles import EPS, Poles
+from optlti.numerics.poles import Poles
 
-#: The most entries of T, for all the frequencies that are solved for at once.
+#: The most entries of the factors, for all the frequencies that are solved for at once.
 _RUN = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
 class SparseSystem:
-    """The real transfer function C·(diag(gaps) − links)⁻¹·B + D, with `links` above the diagonal.
+    """The real transfer function C·(diag(gaps) − links)⁻¹·B + D.
 
-    The last unknowns are states, with the gaps z − pole. Any before them are sums, with the gap 1.
+    The last unknowns are states, with the gaps z − diagonal. Any before them are sums, with the gap
+    1. If the `diagonal` is the `poles`, all the links are above it.
     """
 
     links: sparse.csc_array
+    diagonal: Poles
     poles: Poles
     B: Entries
     C: Entries
     D: Entries
 
     @classmethod
-    def of(cls, T: sparse.csr_array, poles: Poles, B: Entries, C: Entries, D: Entries) -> Self:
+    def of(cls, A: sparse.csr_array, poles: Poles, B: Entries, C: Entries, D: Entries) -> Self:
         """Outputs that are measured from an average are sparse once that is an unknown too."""
-        links = sparse.triu(T, 1, format="csc")
+        links, diagonal = sparse.triu(A, 1, format="csc"), poles
+        if (below := sparse.tril(A, -1, format="csc")).count_nonzero():
+            links, diagonal = links + below, Poles.of(A.diagonal()[None] + 0j, poles.continuous)
         if isinstance(C, np.ndarray) and isinstance(D, np.ndarray):
             mean, direct = (np.sort(side, axis=0)[len(side) // 2, None] for side in (C, D))
             links = sparse.block_array([[np.zeros((1, 1)), mean], [None, links]], format="csc")
             B = sparse.vstack([sparse.csr_array(direct), sparse.csr_array(B)])
             C, D = np.hstack([np.ones((len(C), 1)), C - mean]), D - direct
-        return cls(links, poles, *map(_as_suits, (B, C, D)))
+        return cls(links, diagonal, poles, *map(_as_suits, (B, C, D)))
 
     @property
     def sums(self) -> int:
@@ -49,43 +53,41 @@ class SparseSystem:
 
     def gaps(self, nu: Array) -> Array:
         """Return a row for each ν."""
-        found = frequency.differences(self.poles.half_plane(), nu[None], self.poles.continuous)[0]
+        found = frequency.differences(self.diagonal.half_plane(), nu[None], self.poles.continuous)[
+            0
+        ]
         return np.hstack([np.ones((len(nu), self.sums)), found])
 
     def gains(self, nu: Array) -> Array:
         """Return the largest singular value at each ν, or NaN where it does not converge."""
-        size = self.links.nnz + self.links.shape[0]
         with np.errstate(all="ignore"):
-            runs = np.array_split(nu, min(len(nu), len(nu) * size // _RUN + 1))
-            squares = np.concatenate([self._squares(part) for part in progress(runs, "gains")])
-        return np.sqrt(np.where(squares > 1e-140, squares, np.nan))
+            runs = np.array_split(nu, min(len(nu), len(nu) * self.fill // _RUN + 1))
+            return np.concatenate([self._gains(part) for part in progress(runs, "gains")])
 
-    def _squares(self, nu: Array) -> Array:
-        B, C, D, gaps = self.B, self.C, self.D, self.gaps(nu)
-        Bh, Ch, Dh = (side.conj().T for side in (B, C, D))
+    def _gains(self, nu: Array) -> Array:
+        gaps = self.gaps(nu)
 
         @lru_cache(1)
         def factored(*which: int) -> SuperLU:
-            """One long triangle, in which no two frequencies are linked."""
-            links = sparse.block_diag([self.links] * len(which), format="csc")
-            triangle = sparse.diags_array(gaps[list(which)].ravel(), format="csc") - links
-            in_order = {"permc_spec": "NATURAL", "options": {"SymmetricMode": True}}
-            return splu(triangle, diag_pivot_thresh=0, relax=1, panel_size=1, **in_order)
+            return self._factored(gaps[list(which)])
 
-        def solved(which: Array, x: Array, how: str = "N") -> Array:
-            return factored(*which).solve(x.T.ravel() + 0j, how).reshape(len(which), -1).T
+        def solved(which: Array, x: Array, adjoint: bool) -> Array:
+            found = factored(*which).solve(x.T.ravel() + 0j, "H" if adjoint else "N")
+            return found.reshape(len(which), -1).T
 
-        def squared(which: Array, w: Array) -> Array:
-            z = C @ solved(which, B @ w) + D @ w
-            return Bh @ solved(which, Ch @ z, "H") + Dh @ z
+        return frequency.by_products(self.B, self.C, self.D, solved, len(nu), 4 * self.B.shape[1])
 
-        # Far above the poles, the terms of a strictly proper output cancel.
-        w = np.tile(start_vector(B.shape[1]), len(nu))
-        x = solved(np.arange(len(nu)), B @ w)
-        terms, total = (np.linalg.norm(z, axis=0) for z in (abs(C) @ abs(x), C @ x + D @ w))
-        return largest_eigenvalues(
-            squared, len(nu), len(w), 4 * len(w), rounding=4 * EPS * terms / total
-        )
+    def _factored(self, gaps: Array) -> SuperLU:
+        """Return the factors of one long matrix, in which no two frequencies are linked."""
+        links = sparse.block_diag([self.links] * len(gaps), format="csc")
+        matrix = sparse.diags_array(gaps.ravel(), format="csc") - links
+        order, pivot = ("NATURAL", 0.0) if self.diagonal is self.poles else ("MMD_AT_PLUS_A", 0.1)
+        return splu(matrix, order, pivot, relax=1, panel_size=1, options={"SymmetricMode": True})
+
+    @cached_property
+    def fill(self) -> int:
+        """How many entries the factors have at one frequency."""
+        return self._factored(self.gaps(np.array([1 / math.e]))).nnz
 
 
 def _as_suits(side: Entries) -> Entries:

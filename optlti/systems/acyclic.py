@@ -1,7 +1,7 @@
 """Agents on a graph without cycles, such as a platoon: triangular as they stand, and sparse."""
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from optlti.core.checks import Array, Entries
-from optlti.numerics import banded, large_norms
-from optlti.numerics.crests import Function
-from optlti.numerics.discs import Pencil, is_faint
-from optlti.numerics.pairs import WIDE
+from optlti.numerics import banded
 from optlti.numerics.poles import Poles
 from optlti.numerics.sparse_gain import SparseSystem
 from optlti.numerics.structure import triangular_order
@@ -20,6 +17,7 @@ from optlti.numerics.triangular import Triangular, lapack_form
 from optlti.spectra.matrices.eigen import dense
 from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form
+from optlti.systems.lone import Lone
 
 
 class SparseForm(NamedTuple):
@@ -36,7 +34,7 @@ class SparseForm(NamedTuple):
         return SparseForm(T, self.inverse.T[:, ::-1], self.basis.T[::-1], self.poles[:, ::-1])
 
 
-class Acyclic(Blocks):
+class Acyclic(Lone):
     """One block whose T is put together from the Schur forms of its nodes.
 
     Of its `forms`, the first is a true triangle, and the last is real if that loses nothing.
@@ -52,9 +50,6 @@ class Acyclic(Blocks):
         self.bases = aslinearoperator(forms[-1].basis), aslinearoperator(forms[-1].inverse)
         A, B, C, D = map(dense, parts)
         super().__init__(np.block([[A, B], [C, D]])[None], len(A), self.poles.continuous)
-
-    def __getitem__(self, index: Array) -> "Acyclic":
-        return self
 
     def dual(self) -> "Acyclic":
         A, B, C, D = self._parts
@@ -88,36 +83,6 @@ class Acyclic(Blocks):
     def _sparse(self) -> SparseSystem:
         (_, B, C, D), (T, basis, inverse, poles) = self._parts, self._forms[0]
         return SparseSystem.of(T, poles, inverse @ B, C @ basis, D)
-
-    @cached_property
-    def gain(self) -> Function:
-        if self.B.shape[2] < WIDE or self._sparse.links.nnz > self.order**2 / 8:
-            return self._dense_gain()
-        system, fallback = self._sparse, cache(self._dense_gain)
-
-        def gain(which: Array, nu: Array) -> Array:
-            found = system.gains(nu.ravel())
-            if (lost := np.isnan(found)).any():
-                found[lost] = fallback()(which[:1], nu.ravel()[None, lost])[0]
-            return found.reshape(nu.shape)
-
-        return gain
-
-    def crossings(self, index: int, level: float) -> Array:
-        """Those of a long chain end with the first two that have a higher gain between them."""
-        if (
-            self.order < large_norms.LARGE
-            or is_faint(self._sparse, level)
-            or not (pencil := Pencil(self._sparse, level)).is_sparse()
-        ):
-            return super().crossings(index, level)
-        found: list[float] = []
-        for nu in pencil.crossings():
-            found.append(nu)
-            between = np.array([[math.sqrt(nu) * math.sqrt(found[-2:][0])]])
-            if self.gain(np.array([index]), between).item() > level:
-                break
-        return np.array(found)
 
     def covariance(self, time: float = math.inf) -> Array:
         if math.isfinite(time):

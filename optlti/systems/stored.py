@@ -11,15 +11,18 @@ from functools import cached_property
 
 import numpy as np
 import scipy.linalg
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from optlti.core.checks import Array
 from optlti.numerics import grading, lyapunov
 from optlti.numerics.compensated import pair
 from optlti.numerics.poles import EPS, TRUSTED, Poles
+from optlti.numerics.sparse_gain import SparseSystem
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import Triangular, balanced
 from optlti.systems.blocks import Blocks
+from optlti.systems.lone import Lone
 from optlti.systems.plain import Model, stored_matrix
 
 #: The most strongly connected states whose poles are found from the exact polynomial, and the
@@ -33,16 +36,13 @@ _GRAM_ORDER = 500
 CORRECTABLE = 1e-4
 
 
-class Stored(Blocks):
+class Stored(Lone):
     """A batch of one."""
 
     def _like(self, matrices: Array, units: Array | None) -> "Stored":
         other = Stored(matrices, self.order, self.continuous, self.weights)
         other.units = units
         return other
-
-    def __getitem__(self, index: Array) -> "Stored":
-        return self
 
     def dual(self) -> "Stored":
         return self._like(self.matrices.mT, None if self.units is None else 1 / self.units)
@@ -252,6 +252,16 @@ class Stored(Blocks):
         return other if is_good else None
 
     # Responses
+
+    @cached_property
+    def _sparse(self) -> SparseSystem | None:
+        """Sparse factors bear a resolvent that is large down a chain, but not light damping."""
+        (A,), units = self.A, self.floats.units
+        is_sparse = self.is_real and np.count_nonzero(A) < min(A.size / 16, 8 * len(A))
+        if not (is_sparse and self.sensitivity[0] <= TRUSTED * self.excess):
+            return None
+        A, B, C = sparse.csr_array(A * (units.T / units)), self.B[0] / units, self.C[0] * units.T
+        return SparseSystem.of(A, self.schur.poles, B, C, self.D[0])
 
     @property
     def _decay(self) -> float:

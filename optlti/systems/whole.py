@@ -18,6 +18,7 @@ from optlti.spectra.matrices.unsymmetric import components, deviations
 from optlti.systems.acyclic import acyclic
 from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form
+from optlti.systems.lone import Lone
 from optlti.systems.realization import Frame, frame, wired
 from optlti.systems.stored import stored_block
 from optlti.systems.wiring import Wiring
@@ -32,7 +33,7 @@ _MAX_EXACT = 1000
 Piece = tuple[Triangular, Array, Array]
 
 
-class Known(Blocks):
+class Known(Lone):
     """One real block whose Schur form is known better than floats would find it."""
 
     def __init__(self, matrix: Array, schur: Triangular, gain: Function | None = None) -> None:
@@ -40,9 +41,6 @@ class Known(Blocks):
         self.schur, self.state_schur, self.poles = schur, schur, schur.poles
         if gain is not None:
             self.gain = gain
-
-    def __getitem__(self, index: Array) -> "Known":
-        return self
 
     def dual(self) -> Blocks:
         return Known(self.matrices[0].T, self.schur.transposed())

@@ -1,4 +1,4 @@
-"""The gain of agents on a graph without cycles, against dense solves."""
+"""The gain of agents on a sparse graph, against dense solves."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ import optlti as ol
 from optlti.analysis import hinf
 from optlti.analysis.route import route
 from optlti.numerics import discs, frequency, large_norms
-from optlti.systems import acyclic
+from optlti.systems import lone
 
 s = ct.tf("s")
 
@@ -60,7 +60,7 @@ def grid_for(system):
 @pytest.fixture
 def by_discs(monkeypatch):
     monkeypatch.setattr(large_norms, "LARGE", 0)
-    monkeypatch.setattr(acyclic, "WIDE", 0)
+    monkeypatch.setattr(lone, "WIDE", 0)
     monkeypatch.setattr(discs.Pencil, "is_sparse", lambda _: True)
     monkeypatch.delattr(frequency, "crossings")
 
@@ -137,3 +137,36 @@ def test_outputs_that_the_inputs_hardly_reach_or_not_at_all(monkeypatch):
     down, up = (chain.with_noise(each[:, [i]]).with_output(each[[~i]]) for i in (0, -1))
     assert ol.hinf_norm(down) == pytest.approx(1e-149, rel=1e-9, abs=0)
     assert ol.hinf_norm(up) == 0
+
+
+def with_cycles(seed):
+    """Return agents in a row, of which some also look back, under any damping and time base."""
+    rng = np.random.default_rng(seed)
+    graph = nx.path_graph(70, nx.DiGraph).reverse()
+    graph.add_edges_from(((i, i + 1) for i in range(4, 69) if rng.random() < 0.7), weight=0.4)
+    net = ol.network(graph, directed=True, leaders=[0] if seed % 3 else None)
+    if seed % 2:
+        return ol.momentum(
+            net, 0.2, rng.uniform(0.1, 0.4), output=rng.choice(["iterate", "velocity"])
+        )
+    unit = 10 ** rng.uniform(-3, 3)
+    return ol.multi_agent(unit**2 / (s**2 + rng.uniform(1.3, 3) * unit * s), net, ct.tf(1, 1))
+
+
+@pytest.mark.parametrize("seed", draws(6))
+@pytest.mark.parametrize("solves", ["sparse", "dense"])
+def test_a_graph_with_cycles_and_no_eigenvectors(seed, solves, request, monkeypatch):
+    system = with_cycles(seed)
+    if solves == "sparse":
+        request.getfixturevalue("by_discs")
+        monkeypatch.delattr(frequency, "matrix_gain")
+    else:
+        monkeypatch.setattr(lone, "WIDE", 1000)
+        monkeypatch.setattr(frequency, "_WIDE", 0)
+    gain, curve = gain_of(system), ol.gain_response(system)
+    nu = np.tan(curve.omega / 2) if system.dt else curve.omega
+    true = np.array([gain(x) for x in nu[::4]])
+    assert curve.gain[::4] == pytest.approx(true, rel=1e-9, abs=1e-11 * curve.peak)
+    assert curve.peak.kind == "exact" and curve.peak >= true.max() * (1 - 1e-9)
+    there = np.tan(curve.peak.frequency / 2) if system.dt else curve.peak.frequency
+    assert curve.peak == pytest.approx(gain(there), rel=1e-9)
