@@ -236,6 +236,8 @@ def in_order(
 
     It may be transposed.
     """
+    if left is right and np.isrealobj(form.T) and np.array_equal(form.inverse, form.basis.mT):
+        form = replace(form, basis=left[None], inverse=left[None])  # no norm sees that basis
     if len(form.T) > 1 or len(left) < strips.FEWEST:
         return form, left, right, DenseNorm()
     if right.shape[1] >= strips.FEWEST and is_shorter_transposed(form, left, right):

@@ -78,6 +78,11 @@ class Snapshots:
                 flipped = np.asarray(np.linalg.qr(powers.right.mT[..., ::-1], mode="r"))
                 powers.right = flipped[..., ::-1, ::-1].mT.copy()
                 self.right = strips.held(powers.right, share)
+        #: Whether each side is the identity in the coordinates of T too.
+        self._is_bare = [
+            np.array_equal(x[0], np.eye(x.shape[1])) and len(x) == 1
+            for x in (powers.left, powers.right)
+        ]
         #: By level, the rows that an octave starts from, if they are fewer than all.
         self._starts: dict[int, Array | None] = {}
         self._rows, self._held = recent(self._new_rows, 12), recent(self._new_held, 12)
@@ -128,12 +133,14 @@ class Snapshots:
     def _new_rows(self, tick: int, origin: int) -> Array:
         if lowest := (tick - origin) & (origin - tick):
             power = self.powers.power(lowest.bit_length() - 1)
-            return self._rows(tick - lowest, origin) @ power
+            is_first = tick == lowest and self._is_bare[0]
+            return power if is_first else self._rows(tick - lowest, origin) @ power
         start = self._starts.get(origin.bit_length() - 1)
         return self._left if start is None else start
 
     def _new_held(self, tick: int, origin: int) -> Array:
-        return self.norm.held(self.powers.rounded(self._rows(tick, origin) @ self.right))
+        rows = self._rows(tick, origin)
+        return self.norm.held(self.powers.rounded(rows if self._is_bare[1] else rows @ self.right))
 
     def _origin(self, tick: int) -> int:
         """Return the start of a tick's octave if that has fewer rows, and else zero."""
