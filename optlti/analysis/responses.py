@@ -22,22 +22,30 @@ from optlti.numerics import snapshots
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.powers import Powers
-from optlti.numerics.turned import Turned
+from optlti.numerics.stepped import Stepped
+from optlti.numerics.turned import Mirrored, Turned
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.plain import Model
+from optlti.systems.stored import MAX_EXACT_ORDER
 
 #: Builds the sequences CAᵏB of some blocks.
-Sequences = Callable[[Blocks], Powers | Turned]
+Sequences = Callable[[Blocks], Powers | Turned | Stepped]
 
 #: Gives curves at some times, their error if they are an estimate, and the engine. With the flag
 #: off, the toolbox is not tried.
 Evaluation = Callable[[Array, bool], tuple[Array, Array | None, str]]
 
 
-def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned:
-    if len(blocks) > 1 or min(blocks.order, *blocks.D.shape[1:]) < snapshots.FEWEST:
+def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned | Stepped:
+    (outputs, inputs), n = blocks.D.shape[1:], blocks.order
+    if len(blocks) > 1 or min(n, outputs) < snapshots.FEWEST:
         return true(blocks)
-    return Turned(blocks.schur, blocks.C[0], blocks.B[0])
+    if inputs < snapshots.FEWEST:  # a form that may be exact needs its slow poles last
+        return Mirrored(blocks.schur, blocks.C, blocks.B) if n > MAX_EXACT_ORDER else true(blocks)
+    (A,), (B,), (C,) = blocks.A, blocks.B, blocks.C
+    turned = Turned(blocks.schur, C, B)
+    is_sparse = blocks.is_real and 50 * np.count_nonzero(A) < A.size
+    return Stepped(A, B, C, turned) if is_sparse and not blocks.continuous else turned
 
 
 def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Array]:

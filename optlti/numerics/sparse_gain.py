@@ -40,11 +40,11 @@ class SparseSystem:
         if (below := sparse.tril(A, -1, format="csc")).count_nonzero():
             links, diagonal = links + below, Poles.of(A.diagonal()[None] + 0j, poles.continuous)
         if isinstance(C, np.ndarray) and isinstance(D, np.ndarray):
-            mean, direct = (np.sort(side, axis=0)[len(side) // 2, None] for side in (C, D))
+            mean, direct = typical_row(C), typical_row(D)
             links = sparse.block_array([[np.zeros((1, 1)), mean], [None, links]], format="csc")
             B = sparse.vstack([sparse.csr_array(direct), sparse.csr_array(B)])
             C, D = np.hstack([np.ones((len(C), 1)), C - mean]), D - direct
-        return cls(links, diagonal, poles, *map(_as_suits, (B, C, D)))
+        return cls(links, diagonal, poles, *map(as_suits, (B, C, D)))
 
     @property
     def sums(self) -> int:
@@ -90,6 +90,12 @@ class SparseSystem:
         return self._factored(self.gaps(np.array([1 / math.e]))).nnz
 
 
-def _as_suits(side: Entries) -> Entries:
+def typical_row(side: Array) -> Array:
+    """Return the row whose removal makes outputs sparse, if they are measured from an average."""
+    return np.sort(side, axis=0)[len(side) // 2, None]
+
+
+def as_suits(side: Entries) -> Entries:
+    """Return a matrix in the sparse or the dense form, whichever multiplies more quickly."""
     entries = sparse.csr_array(side)
     return entries if entries.nnz < 0.1 * np.prod(side.shape) else entries.toarray()
