@@ -159,7 +159,7 @@ def test_a_graph_with_cycles_and_no_eigenvectors(seed, solves, request, monkeypa
     system = with_cycles(seed)
     if solves == "sparse":
         request.getfixturevalue("by_discs")
-        monkeypatch.delattr(frequency, "matrix_gain")
+        assert route(system, "modal", "transfer")._batches[0]._sparse.fill < 16 * 140
     else:
         monkeypatch.setattr(lone, "WIDE", 1000)
         monkeypatch.setattr(frequency, "_WIDE", 0)
