@@ -20,6 +20,7 @@ from optlti.numerics.powers import Powers
 from optlti.numerics.shallow import shallow
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.transient import Transient
+from optlti.numerics.two_way import two_way
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.stored import MAX_EXACT_ORDER
 
@@ -92,13 +93,13 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
         sides = start.of_one_node.sides(form.T.shape[-1])
         yield Snapshots(form, *sides, MixedNorm(mixing), coarse)
         return
-    bases, (left, right) = (
-        blocks.order >= large_norms.LARGE and blocks.bases,
-        start.sides(blocks.order),
-    )
+    left, right = start.sides(blocks.order)
     for i in range(len(blocks)):
-        form = blocks.state_schur[i : i + 1]
-        found = bases and shallow(form, bases, left, right, coarse)
+        form, found = blocks.state_schur[i : i + 1], None
+        if blocks.order >= large_norms.LARGE and blocks.bases:
+            found = shallow(form, blocks.bases, left, right, coarse)
+        elif blocks.order >= large_norms.LARGE and left is right and blocks.is_as_stored:
+            found = two_way(form, blocks.A[i], coarse)
         yield found or Snapshots(*in_order(form, left, right), coarse)
 
 

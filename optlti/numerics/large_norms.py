@@ -148,7 +148,8 @@ class BandNorm(DenseNorm):
     That is the response of a long chain, which for some time reaches only a node's neighbours.
     """
 
-    def __init__(self, below: int) -> None:
+    def __init__(self, below: int | None) -> None:
+        """None stands for as many as above."""
         super().__init__()
         self._below = below
 
@@ -156,18 +157,20 @@ class BandNorm(DenseNorm):
         """The diagonals are along the axis of the batch, and there are at least two."""
         if not isinstance(batch, Strips) or not 0 < (top := abs(batch).max()) < math.inf:
             return np.asarray(batch)
-        n, width, is_band = batch.shape[2], 2, batch.shape[1] == batch.shape[2]
+        n, least, most = batch.shape[2], 0, 1
         for rows, columns, part in batch.placed():
             seen = abs(part) > 1e-18 * top
             if len(own := np.flatnonzero(seen.any(axis=1))):
-                reach = np.array(_ends(seen[own])) + columns.start - rows.start - own + self._below
-                width, is_band = max(width, int(reach.max()) + 1), is_band and reach.min() >= 0
-        if width > n // 5 or not is_band:
+                reach = np.array(_ends(seen[own])) + columns.start - rows.start - own
+                least, most = min(least, int(reach.min())), max(most, int(reach.max()))
+        below = max(most, -least) if self._below is None else self._below
+        width = 1 + below + (below if self._below is None else most)
+        if width > n // 5 or least < -below or batch.shape[1] != n:
             return np.asarray(batch)
         band = np.zeros((width, 1, n), batch.dtype)
         for rows, columns, part in batch.placed():
             # In a frame of zeros, a step down and to the right follows a diagonal.
-            h, start = len(part), rows.start - self._below
+            h, start = len(part), rows.start - below
             first, stop = max(columns.start, start), min(columns.stop, start + width + h - 1)
             if first < stop:
                 frame = np.zeros((h + 2 * width, stop - first), batch.dtype)
@@ -182,7 +185,15 @@ class BandNorm(DenseNorm):
         if not all(map(_is_band, matrices)):
             return np.array([self._formed(matrix)[None] for matrix in matrices])
         width = max(map(len, matrices))
-        return np.array([np.pad(x, ((0, width - len(x)), (0, 0), (0, 0))) for x in matrices])
+        before = [self._first(len(x)) - self._first(width) for x in matrices]
+        pads = (
+            ((k, width - len(x) - k), (0, 0), (0, 0)) for k, x in zip(before, matrices, strict=True)
+        )
+        return np.array(list(map(np.pad, matrices, pads)))
+
+    def _first(self, width: int) -> int:
+        """Return the offset of the lowest of so many diagonals."""
+        return -(width // 2 if self._below is None else self._below)
 
     def combined(self, weights: Array, matrices: Array) -> Array:
         """Bands go without NumPy's BLAS, whose threads would stall SciPy's banded factor."""
@@ -191,7 +202,7 @@ class BandNorm(DenseNorm):
         return np.einsum("ij,j...->i...", weights, matrices)
 
     def _sparse(self, band: Array) -> sparse.dia_array:
-        offsets = np.arange(len(band)) - self._below
+        offsets = np.arange(len(band)) + self._first(len(band))
         return sparse.dia_array((band, offsets), shape=(band.shape[1],) * 2)
 
     def _formed(self, matrix: Array) -> Array:

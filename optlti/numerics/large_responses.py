@@ -19,7 +19,7 @@ class DenseResponse(LargeResponse):
     """A batch of one."""
 
     def stays_within(self, start: int, level: float) -> bool:
-        (rows,), (right,) = np.asarray(self.snapshots.rows(start)), self.powers.right
+        (rows,), (right,) = self.powers.in_form(np.asarray(self.snapshots.rows(start)))
         return bounds_all_powers(self.powers.form, rows / level, right)
 
     @cached_property
@@ -27,7 +27,8 @@ class DenseResponse(LargeResponse):
         """Which poles stand for all, and for each the rows u and v, of one length, of uᵀv."""
         powers = self.powers
         turn = np.sign(powers.form.poles.values[0].imag) * powers.is_real
-        u, v = (side[0, turn >= 0] for side in powers.residues.by_pole(powers.left, powers.right))
+        sides = powers.residues.by_pole(*powers.in_form(powers.left))
+        u, v = (side[0, turn >= 0] for side in sides)
         of_u, of_v = (norm(side, axis=1, check_finite=False) + 1e-150 for side in (u, v))
         size = np.sqrt(of_u * of_v * (1 + turn[turn >= 0]))
         return turn >= 0, u * (size / of_u)[:, None], v * (size / of_v)[:, None]

@@ -87,6 +87,10 @@ class Powers:
             self._set_tick(max(times[rounded].min(), 1e-100 * times.max()))
         return np.round(times / self.tick)
 
+    def in_form(self, rows: Array) -> tuple[Array, Array]:
+        """Return such rows as `left`, and `right`, in the coordinates of T."""
+        return rows, self.right
+
     def rounded(self, values: Array) -> Array:
         """Return responses without the imaginary part that rounding gave a real system."""
         return values.real if self.is_real else values

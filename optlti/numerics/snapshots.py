@@ -54,9 +54,10 @@ class Snapshots:
     _sees_near_entries = True
 
     def __init__(
-        self, form: Triangular, left: Array, right: Array, norm: DenseNorm, coarse: bool
-    ) -> None:
-        self.powers, self.norm = Powers(form, left, right, coarse=coarse), norm
+        self, form: Triangular, left: Array, right: Array, norm: DenseNorm, coarse: bool,
+        powers: Powers | None = None,
+    ) -> None:  # fmt: skip
+        self.powers, self.norm = powers or Powers(form, left, right, coarse=coarse), norm
         #: Whether each side is the identity.
         self.is_identity = [np.array_equal(x, np.eye(form.T.shape[-1])) for x in (left, right)]
         #: Whether an octave may start from fewer rows.

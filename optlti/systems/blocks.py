@@ -178,6 +178,11 @@ class Blocks:
         return self
 
     @property
+    def is_as_stored(self) -> bool:
+        """Whether products with A itself are as good as those with its Schur form."""
+        return False
+
+    @property
     def excess(self) -> float:
         """How many times the resolvent exceeds that of a normal A, if a Schur form is rounded."""
         return 1.0

@@ -269,6 +269,10 @@ class Stored(Lone):
         return min(-float(poles.growth[0]), math.inf if self.continuous else 1)
 
     @property
+    def is_as_stored(self) -> bool:
+        return bool(self.trusted[0])
+
+    @property
     def excess(self) -> float:
         if self.order <= 2:
             return 1.0

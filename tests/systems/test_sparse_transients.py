@@ -1,4 +1,4 @@
-"""Transients on trees and other shallow graphs, against powers of the dense matrices."""
+"""Transients on trees and on chains that look both ways, against powers of the dense matrices."""
 
 import control as ct
 import networkx as nx
@@ -11,6 +11,7 @@ import optlti as ol
 from optlti.analysis.starts import Start
 from optlti.analysis.transient import _large
 from optlti.numerics import large_norms, strips
+from optlti.numerics.large_norms import BandNorm
 from optlti.numerics.shallow import PatternNorm
 
 s = ct.tf("s")
@@ -42,21 +43,35 @@ def power(system, t):
     return np.linalg.matrix_power(A, int(t)) if system.dt else linalg.expm(A * t)
 
 
-@pytest.mark.parametrize("seed", draws(6))
-def test_the_hump_its_curve_and_the_settling_time(seed):
-    system = drawn(seed)
-    hump, settled = ol.hump(system), ol.settling_time(system)
+def both_ways(seed):
+    """Return a plain chain with shuffled states, which may ring, be stiff, or be sampled."""
+    rng, n = np.random.default_rng(seed), 200
+    gains = rng.uniform(0.7, 1.3, n) if seed % 3 else np.ones(n)
+    M = np.diag(gains) @ (2.1 * np.eye(n) - 1.2 * np.eye(n, k=-1) - 0.8 * np.eye(n, k=1))
+    if seed % 2:
+        A = np.block([[0 * M, np.eye(n)], [-0.5 * np.eye(n), 1.5 * np.eye(n) - 0.3 * M]])
+    else:
+        A = np.block([[0 * M, np.eye(n)], [-M, -rng.choice([1, 30]) * (np.eye(n) + M)]])
+    states = rng.permutation(2 * n)
+    return ct.ss(A[np.ix_(states, states)], np.eye(2 * n, 1), np.eye(1, 2 * n), 0, seed % 2)
+
+
+@pytest.mark.parametrize("seed", draws(4))
+@pytest.mark.parametrize(("build", "norm"), [(drawn, PatternNorm), (both_ways, BandNorm)])
+def test_the_hump_its_curve_and_the_settling_time(seed, build, norm):
+    system = build(seed)
+    hump, settled = ol.hump(system, engine="modal"), ol.settling_time(system, engine="modal")
     times, norms = hump.curve(np.unique(np.round(np.linspace(0, 1.5 * settled, 14))))
     true = np.array([np.linalg.norm(power(system, t), 2) for t in times])
     assert norms == pytest.approx(true, abs=1e-10 * hump)
     near = hump.step + (np.array([-1, 0, 1]) if system.dt else np.array([-1e-3, 0, 1e-3]))
-    before, peak, after = (np.linalg.norm(power(system, t), 2) for t in near)
+    before, peak, after = (np.linalg.norm(power(system, t), 2) for t in near.clip(0))
     assert hump == pytest.approx(peak, rel=1e-10) and max(before, after, *true) <= hump * (1 + 1e-9)
     earlier = settled - (1 if system.dt else 1e-6)
     assert np.linalg.norm(power(system, earlier), 2) > 0.01 >= true[times >= settled].max()
     assert np.linalg.norm(power(system, settled), 2) <= 0.01 * (1 + 1e-9)
     (block,), identity = hump._parts.sample(1)[0], np.eye(1)
-    assert isinstance(next(_large(block, Start(identity, identity, ""))).norm, PatternNorm)
+    assert isinstance(next(_large(block, Start(identity, identity, ""))).norm, norm)
 
 
 @pytest.mark.parametrize("seed", [1, 5])

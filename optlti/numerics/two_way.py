@@ -1,0 +1,79 @@
+"""The powers of a long chain that looks both ways, in its own coordinates.
+
+There they are bands for some time, and a Schur form would fill them at once.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from optlti.core.checks import Array
+from optlti.numerics import strips
+from optlti.numerics.large_norms import BandNorm
+from optlti.numerics.powers import Powers
+from optlti.numerics.snapshots import Snapshots
+from optlti.numerics.triangular import Triangular
+
+#: The most diagonals on either side of a chain's own.
+_REACH = 8
+
+#: The entries of a power below this share of the largest are dropped.
+_FAR = 1e-28
+
+
+class BandPowers(Powers):
+    """The powers of a real A itself, whose Schur `form` floats get right."""
+
+    def __init__(self, form: Triangular, A: Array, coarse: bool) -> None:
+        self._A, identity = A[None], np.eye(len(A))
+        super().__init__(form, identity, identity, coarse=coarse)
+        self.left = self.right = identity[None]
+
+    def _start_ladder(self, share: float) -> None:
+        """No diagonal can be put back, so powers near the identity are squared without it."""
+        step = self._A * self.tick if self.continuous else self._A - np.eye(self._A.shape[-1])
+        step = strips.held(step, _FAR)
+        self._first_step = self._step = step + step @ step / 2 if self.continuous else step
+        self._ladder = [_plus_identity(self._step)]
+
+    def drop_far_entries(self) -> float:
+        return _FAR
+
+    def power(self, level: int) -> Array:
+        while len(self._ladder) <= level:
+            if self.continuous and len(self._ladder) <= self.first_level:
+                self._step = _trimmed(self._step @ self._step + self._step * 2)
+                self._ladder.append(_plus_identity(self._step))
+            else:
+                self._ladder.append(_trimmed(self._ladder[-1] @ self._ladder[-1]))
+        return self._ladder[level]
+
+    def increment(self) -> Array:
+        return self._first_step @ self._first_step + self._first_step * 2
+
+    def in_form(self, rows: Array) -> tuple[Array, Array]:
+        return rows @ self.form.basis, self.form.inverse
+
+
+def _plus_identity(step: Array) -> Array:
+    return strips.with_diagonal(step * 1, step.diagonal(axis1=-2, axis2=-1) + 1)
+
+
+def _trimmed(power: Array) -> Array:
+    X = np.asarray(power)
+    return strips.held(np.where(abs(X) > _FAR * abs(X).max(), X, 0), _FAR)
+
+
+def two_way(form: Triangular, A: Array, coarse: bool) -> Snapshots | None:
+    """Return Aᵏ as bands, if some order of its states makes A a narrow one."""
+    if np.count_nonzero(A) > _REACH * len(A):
+        return None
+    states = reverse_cuthill_mckee(sparse.csr_array(A))
+    A = A[np.ix_(states, states)]
+    if abs(np.subtract(*A.nonzero())).max(initial=0) > _REACH:
+        return None
+    form = replace(form, basis=form.basis[:, states], inverse=form.inverse[:, :, states])
+    identity = np.eye(len(A))
+    return Snapshots(form, identity, identity, BandNorm(None), coarse, BandPowers(form, A, coarse))
