@@ -20,7 +20,7 @@ from optlti.core import checks
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
 from optlti.numerics.exact import Exact, rational
-from optlti.problems.interval import interval
+from optlti.problems.interval import IntervalProblem, interval
 from optlti.systems.plain import display_name
 from optlti.systems.system import System, own_system
 
@@ -55,10 +55,12 @@ class Certificate:
     """
 
     def __init__(self, system: System, memory: int | None, tol: float, error: float) -> None:
-        self.system = system.on(interval(system.problem.m, system.problem.L))
+        problem = system.problem
+        is_ready = isinstance(problem, IntervalProblem)  # and may remember some figures
+        self.system = system if is_ready else system.on(interval(problem.m, problem.L))
         self._memory, self._tol, self.relative_error = memory, tol, error
         self._peaks: dict[str, PeakBound | None] = {}
-        gap, kappa = self.quadratic_rate.gap, system.problem.kappa
+        gap, kappa = self.quadratic_rate.gap, problem.kappa
         if gap > 0 and (gap < MIN_GAP or kappa > MAX_KAPPA):
             raise ValueError(
                 f"With κ = {kappa:.3g} and 1 − ρ = {gap:.3g} on quadratics, rounding would hide "

@@ -1,17 +1,19 @@
 """The search for the member whose certificate is best.
 
 A certified figure has kinks that no formula locates, a solver's noise in its sixth digit, and no
-value at all on much of a family. So this search compares and never differentiates: a scan, and
-then Nelder and Mead's simplex on the objective plus a penalty for each limit.
+value at all on much of a family. So after a scan, Nelder and Mead's simplex finds a valley of the
+objective plus a penalty for each limit. Sequential quadratic programming then follows the limits,
+on which a simplex stalls, and a simplex goes on from any kink.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
+from scipy.optimize import minimize
 
 from optlti.algorithms import tunings
 from optlti.analysis.hump import hump
@@ -29,6 +31,8 @@ from optlti.systems import methods, robust
 from optlti.systems.plain import Model
 from optlti.systems.system import own_system
 
+Point = tuple[float, ...]
+
 #: Each figure as a certificate proves it, cheapest first, and as the worst quadratic has it.
 _FIGURES: dict[
     str, tuple[Callable[[Certificate], Value | None], Callable[[Certificate], Value]]
@@ -39,10 +43,20 @@ _FIGURES: dict[
 }
 
 #: While it searches, it takes these cheaper bounds, which are at most a little above the real ones.
-_VARIANCE_MEMORY, _PEAK_TOL = 3, 1e-3
+#: A high peak takes seconds to close in on, so a rough look comes first.
+_VARIANCE_MEMORY, _PEAK_TOLS = 3, (0.1, 1e-3)
 
-#: The weight of the penalty and the size of the first simplex, in each of the runs.
-_RUNS = (4.0, 1 / 15), (30.0, 1 / 100), (300.0, 1 / 500)
+#: The weight of the penalty at first, and where no point has met the limits.
+_WEIGHT, _STRICT = 4.0, 300.0
+
+#: The side of a first simplex as a share of the scan, and a finite difference as a share of that.
+_SIDE, _STEP = 1 / 15, 2e-3
+
+#: The sizes of the simplex in turn, where it has to settle on a kink.
+_SIZES = 1, 0.15, 0.03
+
+#: The relative gain that is worth going on for, and about how many steps may bring less.
+_GAIN, _PATIENCE = 1e-4, 4
 
 #: A point whose quadratics are worse than the best cost by this much is not worth a certificate.
 _HOPELESS = 0.2
@@ -84,11 +98,8 @@ class CertifiedSearch(Search):
         box = Box(self.factory, self.ranges)
         (scan,) = box.scan()
         with progress(None, "certified tuning") as shown:
-            costs = _Costs(box, goal, shown)
-            if (x := costs.start([*self._known(box, goal), *scan])) is None:
-                return None
-            for weight, size in _RUNS:
-                x = costs.descend(x, weight, size * np.ptp(scan, axis=0))
+            costs = _Costs(box, goal, shown, _SIDE * np.ptp(scan, axis=0))
+            costs.search([*self._known(box, goal), *scan])
         found = (model for x in costs.admissible() for model in box.results(x))
         return next((model for model in found if goal.is_met(model, self.measures)), None)
 
@@ -111,71 +122,148 @@ class CertifiedSearch(Search):
 class _Costs:
     """The points of a family as one goal sees them, with every one that met its limits."""
 
-    def __init__(self, box: Box, goal: Goal, shown: Bar) -> None:
-        self._box, self._goal, self._shown = box, goal, shown
+    def __init__(self, box: Box, goal: Goal, shown: Bar, sides: Array) -> None:
+        self._box, self._goal, self._shown, self._sides = box, goal, shown, sides
         self._names = [name for name in _FIGURES if name in (goal.objective, *goal.limits)]
         self._levels = {name: _level(name, limit) for name, limit in goal.limits.items()}
-        self._weight, self._least = _RUNS[0][0], math.inf
-        self._met: list[tuple[float, Array]] = []
+        self._weight, self._least = _WEIGHT, math.inf
+        self._met: dict[Point, float] = {}
+        self._certificate, self._proved = cache(self._certify), cache(self._prove)
+        self._peak = cache(lambda x, tol: certify(self._certificate(x).system, tol=tol).hump())
+        self._stages = [
+            (name, tol) for name in self._names for tol in (_PEAK_TOLS if name == "hump" else [0])
+        ]
 
     def admissible(self) -> list[Array]:
         """Return the best few points that met the limits, the best first."""
-        return [x for _, x in sorted(self._met, key=lambda one: one[0])[:5]]
+        return [np.array(x) for x in sorted(self._met, key=self._met.__getitem__)[:5]]
 
-    def start(self, points: list[Array]) -> Array | None:
-        """Return the best of these points, if any has a certificate."""
-        hopes, refusals = [], []
+    def search(self, points: list[Array]) -> None:
+        """Descend from the best of these points."""
+        starts = self._ranked(points, _WEIGHT)
+        if not starts or not (self._sides > 0).all():
+            return
+        x = starts[0]
+        if self._levels:
+            self._along_limits(points, x)
+            if not self._met or self._goal.objective != "rate":
+                return
+            levels, self._weight = self._judged(self.admissible()[0], math.inf), _WEIGHT
+            if any(levels[name] > level - 0.01 for name, level in self._levels.items()):
+                return
+        for size in _SIZES:  # no limit binds, so the best point is mostly a kink
+            x = self._simplex(x, size, 0.01, _GAIN, 50)
+
+    def _along_limits(self, points: list[Array], start: Array) -> None:
+        """Descend from the start, then from a fast point in another valley, and from any kink."""
+        self._follow(self._simplex(start, 1, 0.2, 2e-2))
+        is_free = self._goal.objective == "rate" and self._met
+        starts = self._ranked(points, 1 / _STRICT if is_free else _STRICT) or [start]
+        if not self._met:
+            self._follow(self._simplex(starts[0], 1, 0.05, 1))
+        found, self._weight = (self.admissible() or starts)[0], _WEIGHT
+        far = (x for x in starts if (abs(x - found) > 2 * self._sides).any())
+        if (other := next(far, None)) is not None:
+            self._follow(self._simplex(other, 1, 0.5, 0.2))
+        self._weight = 3 * _WEIGHT
+        for size in (1 / 4, 1 / 20) if self._met else ():
+            before = min(self._met.values())
+            self._simplex(self.admissible()[0], size, 0.02, _GAIN)
+            if min(self._met.values()) > before - _GAIN:
+                break
+            self._follow(self.admissible()[0])
+
+    def _ranked(self, points: list[Array], weight: float) -> list[Array]:
+        """Return the points that may have a certificate, the most promising first."""
+        self._weight, self._least, hopes, refusals = weight, math.inf, [], []
         for x in points:
             try:
-                hopes.append((self._total(self._quadratic(self._certificate(x))), x))
+                hopes.append((self._total(self._quadratic(tuple(x))), x))
             except ValueError as refusal:
                 refusals.append(refusal)
         if not hopes:
             raise refusals[0]
-        ordered = [x for _, x in sorted(hopes, key=lambda one: one[0])]
-        cost, x = min(((self(x), x) for x in ordered), key=lambda one: one[0])
-        return x if cost < _NO_PROOF else None
+        costs = [(self._cost(x), x) for _, x in sorted(hopes, key=lambda one: one[0])]
+        return [x for cost, x in sorted(costs, key=lambda one: one[0]) if cost < _NO_PROOF]
 
-    def descend(self, x: Array, weight: float, sides: Array) -> Array:
-        """Return the end of a run from a simplex with these sides."""
-        self._weight, self._least, bounds = weight, math.inf, self._box.bounds
-        if not (sides > 0).all():
-            return x
+    def _simplex(
+        self, x: Array, size: float, shrunk: float, gain: float, patience: int = 15
+    ) -> Array:
+        """Return the end of a run from a simplex of this size, which has `shrunk` by then."""
+        self._least, bounds, sides = math.inf, self._box.bounds, size * self._sides
         inward = np.where(x + sides > bounds[:, 1], -sides, sides)
-        return simplex_search(self, x, inward, 1e-2 * sides.min(), 1e-4, bounds)
+        return simplex_search(self._cost, x, inward, shrunk * sides.min(), gain, bounds, patience)
 
-    def __call__(self, x: Array) -> float:
-        """Return the cost of a point, or less if even that is hopeless."""
-        self._shown.update()
+    def _follow(self, x: Array) -> None:
+        """Run SLSQP on the logarithms, but on 1 − ρ itself, which falls evenly to no proof."""
+        (low, high), objective = self._box.bounds.T, self._goal.objective
+        #: For each point so far, the least cost by then, and the least within the limits.
+        history: dict[Point, tuple[float, float]] = {}
+
+        def room(u: Array, name: str, level: float) -> float:
+            levels = self._judged((x + self._sides * u).clip(low, high), 5 * _HOPELESS)
+            history.setdefault(tuple(u), (self._least, min(self._met.values(), default=_NO_PROOF)))
+            recent = list(history.values())[-_PATIENCE * (len(x) + 1) :]
+            if len(history) > len(recent) and np.ptp(recent, axis=0).max() < _GAIN / 2:
+                raise StopIteration  # its own test is upset by the noise
+            spare = float(np.clip(level - levels[name], -10, 50))
+            return (math.expm1(spare) if name == "rate" else spare) - 2e-5
+
+        self._least = math.inf
+        if not math.isfinite(level := self._judged(x, 0)[objective]):
+            return
+        limits = [{"type": "ineq", "fun": room, "args": limit} for limit in self._levels.items()]
+        bounds = np.c_[low - x, high - x] / self._sides[:, None]
+        options = {"eps": _STEP, "ftol": _GAIN / 5, "maxiter": 30}
+        with suppress(StopIteration):
+            minimize(
+                lambda u: -room(u, objective, level),
+                0 * x,
+                method="SLSQP",
+                bounds=bounds,
+                constraints=limits,
+                options=options,
+            )
+
+    def _cost(self, x: Array) -> float:
+        return self._total(self._judged(x, _HOPELESS))
+
+    def _judged(self, x: Array, margin: float) -> dict[str, float]:
+        """Return the levels of a point, or lower ones if even those cost `margin` too much."""
         with suppress(ValueError):  # the method or `certify` may refuse this member
-            proved = self._certificate(x)
-            levels = self._quadratic(proved)
-            for name in self._names:
-                if (cost := self._total(levels)) > min(self._least + _HOPELESS, _NO_PROOF / 2):
-                    return cost
-                levels[name] = _level(name, _FIGURES[name][0](_cheaper(proved, name)))
+            levels = self._quadratic(point := tuple(x))
+            for name, tol in self._stages:
+                if self._total(levels) > min(self._least + margin, _NO_PROOF / 2):
+                    return levels
+                levels[name] = self._proved(point, name, tol)
             self._least = min(self._least, cost := self._total(levels))
             if cost < _NO_PROOF and all(levels[key] <= top for key, top in self._levels.items()):
-                self._met.append((cost, x.copy()))
-            return cost
-        return _NO_PROOF
+                self._met[point] = cost
+            return levels
+        return dict.fromkeys(self._names, math.inf)
 
-    def _certificate(self, x: Array) -> Certificate:
-        return certify(own_system(self._box.build(x), "certified=True"))
+    def _certify(self, x: Point) -> Certificate:
+        self._shown.update()
+        return certify(own_system(self._box.build(np.array(x)), "certified=True"))
 
-    def _quadratic(self, proved: Certificate) -> dict[str, float]:
-        return {name: _level(name, _FIGURES[name][1](proved)) for name in self._names}
+    def _prove(self, x: Point, name: str, tol: float) -> float:
+        """Return a level. At the loosest `tol`, that of a hump is one that some f attains."""
+        proved = self._certificate(x)
+        if name == "variance" and proved.system.algorithm.order < 16:
+            proved = certify(proved.system, memory=_VARIANCE_MEMORY)
+        if name != "hump":
+            return _level(name, _FIGURES[name][0](proved))
+        if (peak := self._peak(x, _PEAK_TOLS[0])) is not None and tol == _PEAK_TOLS[0]:
+            return _level(name, peak.attained)
+        is_loose = peak is not None and peak > peak.attained * (1 + tol)
+        return _level(name, self._peak(x, tol) if is_loose else peak)
+
+    def _quadratic(self, x: Point) -> dict[str, float]:
+        return {name: _level(name, _FIGURES[name][1](self._certificate(x))) for name in self._names}
 
     def _total(self, levels: Mapping[str, float]) -> float:
         excess = sum(max(levels[name] - level, 0) for name, level in self._levels.items())
         return min(levels[self._goal.objective] + self._weight * excess, _NO_PROOF)
-
-
-def _cheaper(proved: Certificate, name: str) -> Certificate:
-    """Return the certificate that the search reads a figure from."""
-    if name == "variance" and proved.system.algorithm.order < 16:
-        return certify(proved.system, memory=_VARIANCE_MEMORY)
-    return certify(proved.system, tol=_PEAK_TOL) if name == "hump" else proved
 
 
 def _level(name: str, value: float | None) -> float:

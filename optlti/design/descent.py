@@ -202,10 +202,12 @@ def simplex_search(
     xatol: float,
     fatol: float,
     bounds: Array | None = None,
+    patience: int = 50,
 ) -> Array:
     """Return where Nelder and Mead's search ends, from a simplex with these sides at x."""
     simplex = np.vstack([x, x + np.diag(sides)])
-    options = {"initial_simplex": simplex, "xatol": xatol, "fatol": fatol, "maxfev": 50 * len(x)}
+    most = patience * len(x)
+    options = {"initial_simplex": simplex, "xatol": xatol, "fatol": fatol, "maxfev": most}
     return minimize(cost, x, method="Nelder-Mead", bounds=bounds, options=options).x
 
 

@@ -39,6 +39,15 @@ def test_a_limit_on_the_hump_holds_beyond_quadratics():
     assert ol.hump(best, start="rest") == pytest.approx(1)
 
 
+def test_limits_that_leave_little_room():
+    """A penalty leads away from them, and a point that merely meets them is far noisier."""
+    problem = ol.interval(1, 30)
+    near = ol.certify(ol.nesterov(problem, alpha=0.041, beta=0.555))
+    assert near.rate < 0.9 and near.hump() < 1.31
+    found = ol.certify(ol.tune(ol.nesterov, problem, rate=0.9, hump=1.3, certified=True))
+    assert found.rate <= 0.9 and found.hump() <= 1.3 and found.variance < 1.05 * near.variance
+
+
 def test_the_front_of_descent_has_its_closed_form():
     """The quietest step for a rate ρ is 1 − ρ, whose variance is α²/(1 − ρ²)."""
     found = ol.tradeoff(ol.gradient_descent, HARD, points=2, noise="gradient", certified=True)
