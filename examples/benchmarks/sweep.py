@@ -68,6 +68,17 @@ def tree(n):
     return ol.multi_agent(1 / s**2, ol.network(links, directed=True), 1 + 2 * s)
 
 
+def two_way(n):
+    return ol.coupling(sparse.diags_array([-1.3, 2, -0.7], offsets=[-1, 0, 1], shape=(n, n)))
+
+
+def hierarchy(n):
+    """A directed graph with cycles, whose many alike followers leave it without eigenvectors."""
+    links = nx.gnm_random_graph(n, 2 * n, n, directed=True)
+    links.add_edges_from((node, node // 3) for node in range(1, n))
+    return ol.network(links, directed=True, leaders=[0])
+
+
 def structure(n):
     """Masses and springs in a row, whose damping ratios are about 0.001."""
     n //= 10
@@ -99,6 +110,8 @@ KINDS = {
     "chain": (platoon, 2),
     "uneven chain": (lambda n: platoon(n, 0.3, 1 + s / 3), 2),
     "tree": (tree, 2),
+    "two-way chain": (lambda n: ol.multi_agent(1 / (s**2 + 3 * s), two_way(n), 1 + s), 2),
+    "hierarchy": (lambda n: ol.momentum(hierarchy(n), 0.05, 0.3), 2),
     "structure": (structure, 0.2),
     "plain loop": (lambda n: plain(n)[0, 0], 0.2),
     "plain": (plain, 0.2),
