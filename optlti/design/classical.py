@@ -54,6 +54,8 @@ class Classical(Family):
         self._rate = 1 - gap * (1 + Exact(1, 10**13))
         reach = 3 - math.log(min(float(gap), 1 / problem.kappa)) + math.log(problem.kappa)
         wide = math.log(4 / float(gap))
+        if rate is not None:  # critical damping at that rate takes a step of gap²/m
+            reach = max(reach, 2 * wide)
         self.bounds = np.outer([reach, wide, wide][: 1 + len(self._slopes)], [-1, 1])
 
     def named(self) -> list[Model]:

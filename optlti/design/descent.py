@@ -128,6 +128,7 @@ class Descent:
             steepest = (abs(known[:, :-1]) / distance).max(axis=0)
             self._scale = 1 / np.maximum(steepest, 4 / (self._high - self._low))
         scale, trail, least = self._scale, [], max(FINE, land.surrogate.resolution)
+        heights = list[float]()
         far = math.inf if is_scaled and reach >= _REACH else reach
         floor = -min(far, 9 if self._objective == "rate" else 999)
         if self._enough > -math.inf and self._objective != "rate":
@@ -148,6 +149,9 @@ class Descent:
             if not u.any():
                 return known * np.r_[scale, 1]
             trail.append(place(u))
+            heights.append(u[-1])
+            if least > FINE and len(heights) > 3 and np.ptp(heights[-4:]) < 10 * least:
+                raise StopIteration(True)  # it only circles a corner
             return slopes(trail[-1], min(max(u[-1], floor), 1)) * np.r_[scale, 1]
 
         up, ends = np.eye(len(low))[-1], np.r_[low, -high]
@@ -168,8 +172,8 @@ class Descent:
                 constraints=limits,
                 options=options,
             )
-        except StopIteration:
-            return trail, False
+        except StopIteration as stop:
+            return trail, bool(stop.value)
         if not np.isfinite(result.x).all():
             return trail, False
         has_stayed = result.nit > 1 and abs(result.x).max() < 1e-8

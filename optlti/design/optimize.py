@@ -131,4 +131,5 @@ def _is_rough(land: Landscape, x: Array, objective: str, levels: Levels) -> bool
         surrogate.is_rough(point, name)
         and level - surrogate.pieces(point, name).max() < 0.1 * unit(name, level)
         for name, level in levels.items()
+        if not (name == "rate" and surrogate.resolution)  # a minibatch rounds its corners off
     )
