@@ -151,7 +151,7 @@ class Descent:
             trail.append(place(u))
             heights.append(u[-1])
             if least > FINE and len(heights) > 3 and np.ptp(heights[-4:]) < 10 * least:
-                raise StopIteration(True)  # it only circles a corner
+                raise StopIteration(constraints(u).min() > -1e-6)  # it circles a corner, or is lost
             return slopes(trail[-1], min(max(u[-1], floor), 1)) * np.r_[scale, 1]
 
         up, ends = np.eye(len(low))[-1], np.r_[low, -high]
