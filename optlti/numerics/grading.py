@@ -39,9 +39,9 @@ def is_faint(form: Triangular, left: Array, right: Array) -> bool:
     if abs(row @ column) > 100 * FAINT or not (row.any() and column.any()):
         return False
     form = form.in_complex()
-    nu = 1j * frequencies(form.poles.half_plane()[0])
-    gaps = (nu if form.poles.continuous else (1 + nu) / (1 - nu)) - form.poles.values.T
     with np.errstate(all="ignore"):
+        nu = 1j * frequencies(form.poles.half_plane()[0])
+        gaps = (nu if form.poles.continuous else (1 + nu) / (1 - nu)) - form.poles.values.T
         x = substituted(form.T[0], gaps, (form.inverse[0] * units) @ column[:, None])
         x = x[:, np.isfinite(x).all(axis=0)]  # a loop may have a pole on the boundary
         seen = row / units @ form.basis[0] @ x
@@ -57,7 +57,7 @@ def grading(
     """
     units, rng = scaling(A), np.random.default_rng(0)
     power, sides = balanced(A, units), [right / units[:, None], left.T * units[:, None]]
-    sides = [side / abs(side).max() for side in sides]
+    sides = [side / (abs(side).max() or 1) for side in sides]
     reach, sight = (
         side @ rng.normal(size=(side.shape[1], _COLUMNS))
         + _LEAST * rng.normal(size=(len(A), _COLUMNS))
