@@ -57,6 +57,15 @@ class Box(Family):
         low, high = self._usual.T
         return [(low + (high - low) * cover(len(low))).clip(*self.bounds.T)]
 
+    def faster(self, growth: float) -> list[Array]:
+        """Return SGD on a minibatch with critical damping at that rate."""
+        factory, gap = self.factory, -np.expm1(growth)
+        is_sgd = factory.batch_size and set(self._ranges) == {"lr", "momentum"}
+        if is_sgd and factory.problem is not None:
+            chosen = {"lr": gap**2 / factory.problem.m, "momentum": (1 - gap) ** 2}
+            return [self.place(chosen)[None]]
+        return []
+
     def results(self, x: Array) -> list[Model]:
         chosen, found = self._parameters(x), []
         near = abs(x[:, None] - self.bounds) <= _SNAP * np.ptp(self.bounds, axis=1)[:, None]

@@ -57,6 +57,7 @@ class Descent:
             tolerance = max(tolerance, 1e-6)
         is_coarse, runs = tolerance > FINE, 1 if self._land.family.is_quick else _RUNS
         stall = 1e-3 if is_coarse else 1e-4 if "settling" in self._levels else 1e-8
+        stall = max(stall, 1e4 * self._land.surrogate.resolution)
         shortest = 0.1 if is_coarse else 1e-3
         for _ in range(runs if (self._high > self._low).all() else 0):
             if rank[0] or not max(self._enough, -1e299) <= rank[1] < math.inf:

@@ -58,6 +58,9 @@ def _surrogate(family: Family, points: Array) -> Surrogate:
 def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]:
     """Return the optimum of the surrogate, again after each correction; the last comes first."""
     surrogate, levels = land.surrogate, land.surrogate.levels(goal)
+    if surrogate.resolution and goal.objective == "variance" and levels.get("rate"):
+        # It falls steeply to critical damping, where the mean must be a little faster than asked.
+        regions = regions + land.family.faster(1.1 * levels["rate"])
     starts = _starts(land, regions, goal.objective, levels)
     if not starts:
         raise land.refusal or ValueError("No member of the family could be measured.")

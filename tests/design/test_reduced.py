@@ -119,11 +119,12 @@ def test_the_quietest_tuning_is_that_of_a_search_along_the_limit():
     assert ol.variance(best) <= least * (1 + 1e-6)
 
 
-def test_a_slow_limit_is_met_near_critical_damping():
+@pytest.mark.parametrize(("seed", "method"), [(0, ol.heavy_ball), (1, ol.nesterov), (5, ol.sgd)])
+def test_a_slow_limit_is_met_near_critical_damping(seed, method):
     """The step there is far below any that a rate of this size needs without momentum."""
-    problem, limit = ol.least_squares(*regression(0, 40, 3)), 1 - 1e-4
+    problem, limit = ol.least_squares(*regression(seed, 40, 3)), 1 - 1e-4
     step, beta = 1.25 * (1 - limit) ** 2 / problem.m, 1 - 2.2 * (1 - limit)
     rival = ol.heavy_ball(problem, alpha=step, beta=beta).with_minibatch(2)
-    best = ol.tune(ol.heavy_ball, problem, rate=limit, batch_size=2)
+    best = ol.tune(method, problem, rate=limit, batch_size=2)
     assert ol.rate(rival) <= limit
     assert ol.variance(best) <= ol.variance(rival)
