@@ -29,7 +29,7 @@ TOOLBOX_MODES = 64
 class ByModes(Route):
     """An optlti system by its modes, which its spectrum reduces without visiting them all."""
 
-    visits_all = False
+    only_rounds = False
 
     def __init__(self, system: System, view: View, engine: str, sides: Sequence[Side] = ()) -> None:
         """Weigh each mode by those of the `sides` that are functions of the problem's matrix."""

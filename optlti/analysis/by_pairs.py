@@ -47,7 +47,7 @@ class ByPairs(ByModes):
         super().__init__(system, view, engine, sides)
         #: The sides that mix the modes.
         self._general = [side for side in sides if side.power is None]
-        self.visits_all = len(self._general) > 1
+        self.only_rounds = len(self._general) > 1
 
     def unless_faint(self) -> Route:
         """Return this route, or the realization if that keeps what cancels between the modes."""

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from optlti.analysis.loop_gain import graded
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.powers import WORKSPACE
-from optlti.numerics.triangular import lapack_form, substituted
+from optlti.numerics.triangular import balanced, lapack_form, substituted
 from optlti.systems.plain import Model, real_matrix
+from optlti.systems.stored import stored_block
 from optlti.systems.system import System
 
 
@@ -23,13 +25,19 @@ class Loci:
             algorithm = system.method.algorithm.with_gradient_noise()
             loop = algorithm.reading(algorithm.matrix[algorithm.places[0]]).closed()
             self.order, self._is_siso = loop.order, loop.is_siso
-            self._matrix = loop.at_each(np.array([reference]))[0]
+            opened, self._matrix = loop.at_each(np.array([0, reference]))
         else:
             S, self.order = real_matrix("The loop", system, "Give a real one.")
             self._matrix, self._is_siso = S.astype(float), system.issiso()
             self._matrix[:, self.order :] *= -1
-            self._matrix = self._closed(np.array([reference]))[0]
+            opened, self._matrix = self._matrix, self._closed(np.array([reference]))[0]
         n = self.order
+        if (
+            n > 2
+            and (units := graded(stored_block(opened.real, n, self.continuous)).units) is not None
+        ):
+            scale = np.r_[units, np.ones(len(opened) - n)]
+            self._matrix = balanced(self._matrix, scale)
         #: The number of loci.
         self.count = 1 if self._is_siso else len(self._matrix) - n
         self._form = lapack_form(self._matrix[None, :n, :n] + 0j, self.continuous)

@@ -142,7 +142,8 @@ def _in_floats(loop: FloatLoop) -> tuple[Array, Callable[[Array], Array]]:
 
     def G(nu: Array) -> Array:
         found = loop.gain.rough(nu)
-        if (coarse := found.errors > 1e-6 * (abs(found.values) + 1e-3)).any():
+        coarse = np.isfinite(found.errors) & (found.errors > 1e-4 * (abs(found.values) + 1e-2))
+        if coarse.any():
             found[coarse] = loop.gain.refined(nu[coarse])
         at_poles = np.isinf(found.errors)
         if (found.errors > 1e-3 * (abs(found.values) + 0.1))[~at_poles].any():

@@ -85,8 +85,8 @@ class Route:
     #: Whether all of [m, L] stands in for eigenvalues that cannot be listed.
     is_enclosed = False
 
-    #: Whether only rounding makes a sum an estimate.
-    visits_all = True
+    #: Whether only rounding, and no sampling, can make a sum an estimate.
+    only_rounds = True
 
     def __init__(self, batches: Iterable[Blocks], continuous: bool, toolbox: bool) -> None:
         self._batches, self.continuous, self.toolbox = list(batches), continuous, toolbox

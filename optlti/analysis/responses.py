@@ -111,7 +111,7 @@ class Responses:
         self.cost = sum(cost_of(*one.C.shape) for one in self._probes) * (1 if whole else 30)
         #: How far what cancels may move a curve at any time. At first that curve is h.
         self.floor = max((one.floor for one in self._probes), default=0.0)
-        if self.parts.visits_all and (error := self.energy.error):
+        if self.parts.only_rounds and (error := self.energy.error):
             speed = 2 * abs(self.poles.values).max() if self.poles.continuous else 1
             self.floor += error * math.sqrt(speed / (self.energy + error))
 

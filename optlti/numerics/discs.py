@@ -29,7 +29,7 @@ _MOST_DISCS = 20_000
 _FAINT = 1e-40
 
 
-def is_faint(system: SparseSystem, level: float) -> bool:
+def is_too_faint(system: SparseSystem, level: float) -> bool:
     """Return whether the outputs are so far from the inputs that discs do not suit this level."""
     speed = float(abs(system.poles.values).max()) if system.poles.continuous else 1.0
     return level * speed < _FAINT * float(abs(system.B).max()) * float(abs(system.C).max())

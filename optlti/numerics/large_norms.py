@@ -247,7 +247,7 @@ def in_order(
 
     It may be transposed.
     """
-    if left is right and np.isrealobj(form.T) and np.array_equal(form.inverse, form.basis.mT):
+    if left is right and np.isrealobj(form.T) and form.is_unitary:
         form = replace(form, basis=left[None], inverse=left[None])  # no norm sees that basis
     if len(form.T) > 1 or len(left) < strips.FEWEST:
         return form, left, right, DenseNorm()

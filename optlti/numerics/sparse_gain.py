@@ -34,11 +34,17 @@ class SparseSystem:
     D: Entries
 
     @classmethod
-    def of(cls, A: sparse.csr_array, poles: Poles, B: Entries, C: Entries, D: Entries) -> Self:
-        """Outputs that are measured from an average are sparse once that is an unknown too."""
+    def of(
+        cls, A: sparse.csr_array, poles: Poles, B: Entries, C: Entries, D: Entries, is_schur: bool
+    ) -> Self:
+        """Hold any A, or if it `is_schur` a triangle with the poles on its diagonal in their order.
+
+        Outputs that are measured from an average are sparse once that is an unknown too.
+        """
         links, diagonal = sparse.triu(A, 1, format="csc"), poles
-        if (below := sparse.tril(A, -1, format="csc")).count_nonzero():
-            links, diagonal = links + below, Poles.of(A.diagonal()[None] + 0j, poles.continuous)
+        if not is_schur:
+            links += sparse.tril(A, -1, format="csc")
+            diagonal = Poles.of(A.diagonal()[None], poles.continuous)
         if isinstance(C, np.ndarray) and isinstance(D, np.ndarray):
             mean, direct = typical_row(C), typical_row(D)
             links = sparse.block_array([[np.zeros((1, 1)), mean], [None, links]], format="csc")

@@ -84,6 +84,11 @@ class Triangular:
         return replace(self, T=T, basis=basis, inverse=inverse, error=error)
 
     @property
+    def is_unitary(self) -> bool:
+        """Whether no balancing has gone into the basis."""
+        return np.array_equal(self.inverse, self.basis.conj().mT)
+
+    @property
     def units(self) -> Array:
         """A column of powers of two for one matrix, which undo the units of its states."""
         return np.ldexp(1.0, np.frexp(abs(self.basis[0]).max(axis=1))[1])[:, None]

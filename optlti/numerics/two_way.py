@@ -24,7 +24,7 @@ _FAR = 1e-28
 
 
 class BandPowers(Powers):
-    """The powers of a real A itself, whose Schur `form` floats get right."""
+    """The powers of a real A itself, which needs no balancing, nor more than floats."""
 
     def __init__(self, form: Triangular, A: Array, coarse: bool) -> None:
         self._A, identity = A[None], np.eye(len(A))

@@ -82,7 +82,7 @@ class Acyclic(Lone):
     @cached_property
     def _sparse(self) -> SparseSystem:
         (_, B, C, D), (T, basis, inverse, poles) = self._parts, self._forms[0]
-        return SparseSystem.of(T, poles, inverse @ B, C @ basis, D)
+        return SparseSystem.of(T, poles, inverse @ B, C @ basis, D, is_schur=True)
 
     def covariance(self, time: float = math.inf) -> Array:
         if math.isfinite(time):

@@ -9,7 +9,7 @@ import numpy as np
 from optlti.core.checks import Array
 from optlti.numerics import large_norms
 from optlti.numerics.crests import Function
-from optlti.numerics.discs import Pencil, is_faint
+from optlti.numerics.discs import Pencil, is_too_faint
 from optlti.numerics.pairs import WIDE
 from optlti.numerics.sparse_gain import SparseSystem
 from optlti.systems.blocks import Blocks
@@ -45,7 +45,7 @@ class Lone(Blocks):
         system = self._sparse if self.order >= large_norms.LARGE else None
         if (
             not system
-            or is_faint(system, level)
+            or is_too_faint(system, level)
             or not (pencil := Pencil(system, level)).is_sparse()
         ):
             return super().crossings(index, level)

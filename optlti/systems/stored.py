@@ -103,8 +103,10 @@ class Stored(Lone):
             return self.placed.floats.poles.growth < 0 if self.order else super().stable
         if self._parts:
             return np.all([part.stable for _, part in self._parts], axis=0)
-        if not (self._can_be_exact or (self.poles.growth < 0)):
-            return self.sharp_poles(slowest_only=True).growth < 0
+        # Floats give the poles of a neighbour. Rounding reaches that, unless it has to fill zeros.
+        if not (self._can_be_exact or self.A.all() or self.poles.growth < 0):
+            mean = Poles.of(np.trace(self.A[0])[None, None] / self.order, self.continuous)
+            return (self.sharp_poles(slowest_only=True) if mean.growth < 0 else mean).growth < 0
         return super().stable
 
     @cached_property
@@ -261,7 +263,7 @@ class Stored(Lone):
         if not (is_sparse and self.sensitivity[0] <= TRUSTED * self.excess):
             return None
         A, B, C = sparse.csr_array(A * (units.T / units)), self.B[0] / units, self.C[0] * units.T
-        return SparseSystem.of(A, self.schur.poles, B, C, self.D[0])
+        return SparseSystem.of(A, self.schur.poles, B, C, self.D[0], is_schur=False)
 
     @property
     def _decay(self) -> float:
@@ -270,7 +272,7 @@ class Stored(Lone):
 
     @property
     def is_as_stored(self) -> bool:
-        return bool(self.trusted[0])
+        return bool(self.trusted[0]) and self.floats.is_unitary
 
     @property
     def excess(self) -> float:

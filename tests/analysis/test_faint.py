@@ -8,6 +8,7 @@ from oracles import draws
 from scipy import linalg, optimize, sparse
 
 import optlti as ol
+from optlti.analysis import region
 
 
 def pulses(A, B, C, steps=4000):
@@ -155,3 +156,14 @@ def test_a_stable_chain_that_amplifies_beyond_the_digits_of_a_float(behind):
     for refused in hump.curve, lambda: ol.settling_time(system):
         with pytest.raises(ValueError, match="rounding decides"):
             refused()
+
+
+@pytest.mark.parametrize("n", [60, 140])
+def test_the_region_of_such_a_loop(n, monkeypatch):
+    system, _, log_gain = rod(n)
+    monkeypatch.setattr(region, "draw_regions", lambda regions, _: regions[0])
+    x, y, growth, eigenvalues, _ = ol.stability_region_plot(
+        system * (0.5 * np.exp(-log_gain([0]).real.item()))
+    )
+    is_small = np.hypot(x, y[:, None]) < 1.9  # the gain of the loop is at most a half
+    assert is_small.any() and (growth[is_small] < 0).all() and not eigenvalues.unstable.any()

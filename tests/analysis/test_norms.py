@@ -182,8 +182,8 @@ def test_the_poles_of_a_non_normal_matrix(engine):
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(150, 150)))[0]
     with pytest.raises(ValueError, match="Rounding decides"):
         ol.rate(turn @ toeplitz(150) @ turn.T, dt=True, engine=engine)
-    with pytest.raises(ValueError, match="Rounding decides"):  # floats would call it unstable
-        ol.hump(2 * turn @ toeplitz(150) @ turn.T, dt=True, engine=engine)
+    grcar = sum(np.eye(140, k=k) for k in range(4)) - np.eye(140, k=-1)  # its poles' mean is 1
+    assert ol.hump(grcar, dt=0, engine=engine) == np.inf
 
 
 def test_a_system_without_inputs(engine):

@@ -170,3 +170,14 @@ def test_a_graph_with_cycles_and_no_eigenvectors(seed, solves, request, monkeypa
     assert curve.peak.kind == "exact" and curve.peak >= true.max() * (1 - 1e-9)
     there = np.tan(curve.peak.frequency / 2) if system.dt else curve.peak.frequency
     assert curve.peak == pytest.approx(gain(there), rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", draws(4))
+def test_a_plain_triangle_that_amplifies(seed):
+    rng, n = np.random.default_rng(seed), 70
+    A = np.diag(rng.uniform(0.3, 0.9, n) - seed % 2 * 1.2)
+    for i in range(1, n):
+        A[rng.integers(max(0, i - 4), i), i] = rng.choice([1, 1.5, 2])
+    peak = ol.hinf_norm(ct.ss(A, np.eye(n), np.eye(n), 0, 1 - seed % 2))
+    steady = np.linalg.inv((1 - seed % 2) * np.eye(n) - A)  # every term is positive
+    assert peak == pytest.approx(np.linalg.norm(steady, 2), rel=1e-9)

@@ -97,3 +97,13 @@ def test_the_impulse_and_variance_curves(seed):
     J = [np.trace(C @ (P - (X := power(plain, t)) @ P @ X.T) @ C.T) for t in times]
     assert ol.impulse_response(system, times).outputs == pytest.approx(h, abs=1e-10 * max(h))
     assert ol.variance_response(system, times).outputs == pytest.approx(J, abs=1e-9 * max(J))
+
+
+@pytest.mark.parametrize("unit", [1e2, 1e15])
+def test_a_chain_in_unlike_units(unit):
+    M, identity = 2.1 * np.eye(60) - np.eye(60, k=1) - np.eye(60, k=-1), np.eye(60)
+    A = np.block([[0 * M, identity / unit], [-unit * M, -0.3 * identity]])
+    hump, values = ol.hump(A, dt=0), np.linalg.eigvalsh(M)
+    modes = np.array([[[0, 1], [-value, -0.3]] for value in values])
+    found = linalg.expm(modes * hump.step) * [[1, 1 / unit], [unit, 1]]
+    assert hump == pytest.approx(np.linalg.norm(found, 2, axis=(1, 2)).max(), rel=1e-10)
