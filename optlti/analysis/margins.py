@@ -21,7 +21,7 @@ from optlti.spectra.base import Kernel
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import LevelSet, Maximum
 from optlti.systems.plain import LTI
-from optlti.systems.stored import MAX_EXACT_ORDER
+from optlti.systems.rounded import MAX_EXACT_ORDER
 from optlti.systems.system import System
 
 #: The longest delay margin that is proved step by step, where stability can come and go.

@@ -26,7 +26,7 @@ from optlti.numerics.stepped import Stepped
 from optlti.numerics.turned import Mirrored, Turned
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.plain import Model
-from optlti.systems.stored import MAX_EXACT_ORDER
+from optlti.systems.rounded import MAX_EXACT_ORDER
 
 #: Builds the sequences CAᵏB of some blocks.
 Sequences = Callable[[Blocks], Powers | Turned | Stepped]

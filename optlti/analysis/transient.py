@@ -22,7 +22,7 @@ from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.transient import Transient
 from optlti.numerics.two_way import two_way
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
-from optlti.systems.stored import MAX_EXACT_ORDER
+from optlti.systems.rounded import MAX_EXACT_ORDER
 
 #: Matrices are searched one by one if their rows exceed their number by more than this.
 _LARGE = 11

@@ -5,7 +5,8 @@ from scipy.sparse.csgraph import connected_components
 
 from optlti.core.checks import Array
 from optlti.systems.blocks import Blocks
-from optlti.systems.stored import key_of, stored_block
+from optlti.systems.rounded import key_of
+from optlti.systems.stored import stored_block
 
 
 def split(block: Blocks, states_only: bool = False) -> list[Blocks]:

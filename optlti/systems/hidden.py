@@ -8,7 +8,8 @@ from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
 from optlti.numerics.triangular import balanced
 from optlti.systems.blocks import Blocks, unit
-from optlti.systems.stored import CORRECTABLE, MAX_EXACT_ORDER, stored_block
+from optlti.systems.rounded import CORRECTABLE, MAX_EXACT_ORDER
+from optlti.systems.stored import stored_block
 
 
 def visible(block: Blocks) -> Blocks:

@@ -13,7 +13,7 @@ from scipy.stats import ortho_group
 from slycot.exceptions import SlycotArithmeticError
 
 import optlti as ol
-from optlti.systems.stored import MAX_EXACT_ORDER
+from optlti.systems.rounded import MAX_EXACT_ORDER
 
 
 @pytest.fixture(autouse=True)
