@@ -18,12 +18,13 @@ from optlti.analysis.tracing import Trace, cost_of, traced
 from optlti.analysis.variance import total_variance
 from optlti.core.checks import Array
 from optlti.core.value import Value
-from optlti.numerics import snapshots
+from optlti.numerics import large_norms, snapshots
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.powers import Powers
 from optlti.numerics.stepped import Stepped
 from optlti.numerics.turned import Mirrored, Turned
+from optlti.numerics.two_way import two_way
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.plain import Model
 from optlti.systems.rounded import MAX_EXACT_ORDER
@@ -43,7 +44,8 @@ def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned | Stepped:
     if inputs < snapshots.FEWEST:  # a form that may be exact needs its slow poles last
         return Mirrored(blocks.schur, blocks.C, blocks.B) if n > MAX_EXACT_ORDER else true(blocks)
     (A,), (B,), (C,) = blocks.A, blocks.B, blocks.C
-    turned = Turned(blocks.schur, C, B)
+    is_long = n >= large_norms.LARGE and blocks.is_as_stored
+    turned = Turned(blocks.schur, C, B, two_way(blocks.schur, A, C, B, False) if is_long else None)
     is_sparse = blocks.is_real and 50 * np.count_nonzero(A) < A.size
     return Stepped(A, B, C, turned) if is_sparse and not blocks.continuous else turned
 

@@ -11,7 +11,7 @@ from optlti.analysis.starts import Start
 from optlti.analysis.tracing import cost_of
 from optlti.core.checks import Array
 from optlti.numerics import large_norms, snapshots
-from optlti.numerics.large_norms import MixedNorm, in_order
+from optlti.numerics.large_norms import BandNorm, MixedNorm, in_order
 from optlti.numerics.large_responses import response_of
 from optlti.numerics.large_transient import LargeTransient
 from optlti.numerics.norms import spectral_norms
@@ -99,7 +99,8 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
         if blocks.order >= large_norms.LARGE and blocks.bases:
             found = shallow(form, blocks.bases, left, right, coarse)
         elif blocks.order >= large_norms.LARGE and left is right and blocks.is_as_stored:
-            found = two_way(form, blocks.A[i], coarse)
+            bands = two_way(form, blocks.A[i], left, right, coarse)
+            found = Snapshots(form, left, right, BandNorm(None), coarse, bands) if bands else None
         yield found or Snapshots(*in_order(form, left, right), coarse)
 
 

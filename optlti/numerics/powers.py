@@ -42,14 +42,17 @@ class Powers:
 
         `coarse` ones do so to half as many digits, which is enough for the time of a peak.
         """
-        self.left, self.right = strips.times(left, form.basis), strips.times(form.inverse, right)
         self.continuous, self.form = form.poles.continuous, form
+        self.left, self.right = self._sides(left, right)
         self.is_real = form.is_real and not (np.iscomplexobj(left) or np.iscomplexobj(right))
         self.residues = Residues(form)
         #: A search takes the first 2^first_level ticks as one stretch.
         self.first_level = _RESOLUTION // (1 + coarse) if self.continuous else 1
         speed = abs(form.T).sum(axis=-1).max() if coarse else abs(form.poles.values).max()
         self._set_tick(shortest or 1 / (speed or 1.0))
+
+    def _sides(self, left: Array, right: Array) -> tuple[Array, Array]:
+        return strips.times(left, self.form.basis), strips.times(self.form.inverse, right)
 
     def _set_tick(self, shortest: float) -> None:
         """Start afresh, with a continuous tick that resolves the time `shortest`."""
@@ -158,7 +161,7 @@ class Powers:
             gramian = self.doubled(gramian, k - 1)
             if k >= min(level, self.first_level) - 4:
                 known[k] = gramian
-        return gramian
+        return known.setdefault(level, gramian)
 
     def _by_simpson(self, level: int) -> Array:
         """Return the Gramian of a time that is so short that three samples give it."""

@@ -30,8 +30,9 @@ class Turned(Snapshots):
 
     _sees_near_entries = False
 
-    def __init__(self, form: Triangular, C: Array, B: Array) -> None:
-        super().__init__(*in_order(form, C, B)[:3], DenseNorm(), coarse=False)
+    def __init__(self, form: Triangular, C: Array, B: Array, powers: Powers | None = None) -> None:
+        parts = (form, C, B) if powers else in_order(form, C, B)[:3]
+        super().__init__(*parts, DenseNorm(), False, powers)
 
     def _start_afresh(self) -> None:
         super()._start_afresh()

@@ -11,9 +11,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from optlti.core.checks import Array
 from optlti.numerics import strips
-from optlti.numerics.large_norms import BandNorm
 from optlti.numerics.powers import Powers
-from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.triangular import Triangular
 
 #: The most diagonals on either side of a chain's own.
@@ -26,10 +24,12 @@ _FAR = 1e-28
 class BandPowers(Powers):
     """The powers of a real A itself, which needs no balancing, nor more than floats."""
 
-    def __init__(self, form: Triangular, A: Array, coarse: bool) -> None:
-        self._A, identity = A[None], np.eye(len(A))
-        super().__init__(form, identity, identity, coarse=coarse)
-        self.left = self.right = identity[None]
+    def __init__(self, form: Triangular, A: Array, left: Array, right: Array, coarse: bool) -> None:
+        self._A = A[None]
+        super().__init__(form, left, right, coarse=coarse)
+
+    def _sides(self, left: Array, right: Array) -> tuple[Array, Array]:
+        return left[None], right[None]
 
     def _start_ladder(self, share: float) -> None:
         """No diagonal can be put back, so powers near the identity are squared without it."""
@@ -43,7 +43,7 @@ class BandPowers(Powers):
 
     def power(self, level: int) -> Array:
         while len(self._ladder) <= level:
-            if self.continuous and len(self._ladder) <= self.first_level:
+            if abs(self._step).max() < 0.5:
                 self._step = _trimmed(self._step @ self._step + self._step * 2)
                 self._ladder.append(_plus_identity(self._step))
             else:
@@ -54,7 +54,7 @@ class BandPowers(Powers):
         return self._first_step @ self._first_step + self._first_step * 2
 
     def in_form(self, rows: Array) -> tuple[Array, Array]:
-        return rows @ self.form.basis, self.form.inverse
+        return rows @ self.form.basis, self.form.inverse @ self.right
 
 
 def _plus_identity(step: Array) -> Array:
@@ -66,8 +66,10 @@ def _trimmed(power: Array) -> Array:
     return strips.held(np.where(abs(X) > _FAR * abs(X).max(), X, 0), _FAR)
 
 
-def two_way(form: Triangular, A: Array, coarse: bool) -> Snapshots | None:
-    """Return Aᵏ as bands, if some order of its states makes A a narrow one."""
+def two_way(
+    form: Triangular, A: Array, left: Array, right: Array, coarse: bool
+) -> BandPowers | None:
+    """Return left·Aᵏ·right with all in their order along the chain, if A is a narrow band then."""
     if np.count_nonzero(A) > _REACH * len(A):
         return None
     states = reverse_cuthill_mckee(sparse.csr_array(A))
@@ -75,5 +77,6 @@ def two_way(form: Triangular, A: Array, coarse: bool) -> Snapshots | None:
     if abs(np.subtract(*A.nonzero())).max(initial=0) > _REACH:
         return None
     form = replace(form, basis=form.basis[:, states], inverse=form.inverse[:, :, states])
-    identity = np.eye(len(A))
-    return Snapshots(form, identity, identity, BandNorm(None), coarse, BandPowers(form, A, coarse))
+    left, right = (x[:, states] for x in (left, right.T))
+    left, right = (x[np.argsort((x != 0).argmax(axis=1), kind="stable")] for x in (left, right))
+    return BandPowers(form, A, left, right.T, coarse)

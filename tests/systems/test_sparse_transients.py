@@ -87,9 +87,14 @@ def test_the_worst_iterate(seed, start):
 
 
 @pytest.mark.parametrize("seed", draws(4))
-def test_the_impulse_and_variance_curves(seed):
-    system, times = drawn(seed), np.array([1.0, 2, 5, 9, 30])
-    plain = system.realize()
+@pytest.mark.parametrize("build", [drawn, both_ways])
+def test_the_impulse_and_variance_curves(seed, build):
+    system = build(seed)
+    if build is both_ways:
+        sides = np.eye(400)[::2], np.random.default_rng(seed).normal(size=(120, 400))
+        system = ct.ss(system.A, sides[seed // 2 % 2].T, sides[0], 0, system.dt)
+    plain, times = ct.ss(system), np.array([1.0, 2, 5, 9, 30, 700, 6000])
+    times = times if system.dt else np.r_[1e-9, times]
     A, B, C = plain.A, plain.B, plain.C
     solve = linalg.solve_discrete_lyapunov if system.dt else linalg.solve_continuous_lyapunov
     P = solve(A, B @ B.T * (1 if system.dt else -1))
