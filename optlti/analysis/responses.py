@@ -162,14 +162,18 @@ class Responses:
         def rows(times: Array, toolbox: bool = False) -> tuple[Array, bool, str]:
             with np.errstate(over="ignore", invalid="ignore"):
                 values, error, engine = evaluate(times, toolbox)
+            error = np.full(len(times), floor) if floor else error
             return (
                 values if error is None else np.vstack([values, error]),
                 error is not None,
                 engine,
             )
 
-        times = self.times(T)
+        times, floor = self.times(T), 0.0
         values, estimate, engine = rows(times, True)
+        if not estimate and 3 * TRUSTED * abs(values).max() < self.floor:
+            floor, estimate = self.floor, True
+            values = np.vstack([values, np.full(len(times), floor)])
         data = drawn = Trace(times, values)
         if T is None or not np.ndim(T):
             poles, order = poles or self.poles, self.parts.order
@@ -179,11 +183,6 @@ class Responses:
             if engine == "control":
                 values, _, engine = rows(drawn.times, True)
                 data = drawn = replace(drawn, values=values)
-        if not estimate and 3 * TRUSTED * abs(drawn.values).max() < self.floor:
-            estimate, (data, drawn) = True, (
-                replace(one, values=np.vstack([one.values, self.floor + 0 * one.times]))
-                for one in (data, drawn)
-            )  # fmt: skip
         return data, drawn, estimate, engine
 
     def norms(self, times: Array, toolbox: bool) -> tuple[Array, Array | None, str]:

@@ -97,7 +97,7 @@ def _draw_curve(curve: Curve, canvas: Canvas, index: int, dotted: bool) -> list[
         areas = marker_areas(counts, counts.max())
         ax.scatter(curve.x, y, s=areas, linewidths=0, label=_NO_KEY, **tint(line, 0.75))
     if curve.error is not None:
-        low = np.where((y > 0) & (y <= curve.error), y / 100, y - curve.error)  # for a log axis
+        low = np.where((y >= 0) & (y <= curve.error), y / 100, y - curve.error)  # for a log axis
         ax.fill_between(curve.x, low, y + curve.error, lw=0, label=_NO_KEY, **tint(line, 0.2))
     if curve.level is not None and np.isfinite(curve.level):
         across = ax.get_yaxis_transform()
