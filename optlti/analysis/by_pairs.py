@@ -51,7 +51,11 @@ class ByPairs(ByModes):
 
     def unless_faint(self) -> Route:
         """Return this route, or the realization if that keeps what cancels between the modes."""
-        if len(self._general) < 2 or (block := self.remembered("graded", self._graded)) is None:
+        if len(self._general) < 2:
+            return self
+        if "graded" not in (known := self._system.results):  # one block serves every engine
+            known["graded"] = self._graded()
+        if (block := known["graded"]) is None:
             return self
         return ByRealization(self._system, "transfer", self._engine, block=block)
 

@@ -26,7 +26,7 @@ class ByRealization(Route):
         block: Blocks | None = None,
     ) -> None:  # fmt: skip
         if block is not None:
-            system.results["whole", view] = block
+            self._batches = [block]
         self._arguments, self._gain = (system, view, engine), gain
         self._modes = modes = ByModes(system, view, engine)
         self.order, self.continuous = modes.order * modes.spectrum.size, modes.continuous

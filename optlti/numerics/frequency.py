@@ -117,8 +117,8 @@ def matrix_gain(form: Triangular, B: Array, C: Array, D: Array) -> Function:
             with np.errstate(all="ignore"):
                 found = by_products(right[k], left[k], direct[k], each, len(nu), B.shape[2] // 4)
         lost = np.flatnonzero(np.isnan(found))
-        for part in np.array_split(lost, len(lost) * B[k].size // WORKSPACE + 1):
-            found[part] = formed(k, gaps[:, part]) if len(part) else ()
+        for part in filter(len, np.array_split(lost, len(lost) * B[k].size // WORKSPACE + 1)):
+            found[part] = formed(k, gaps[:, part])
         return found
 
     def gain(which: Array, nu: Array) -> Array:

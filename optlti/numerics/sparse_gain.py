@@ -59,9 +59,8 @@ class SparseSystem:
 
     def gaps(self, nu: Array) -> Array:
         """Return a row for each ν."""
-        found = frequency.differences(self.diagonal.half_plane(), nu[None], self.poles.continuous)[
-            0
-        ]
+        diagonal = self.diagonal
+        (found,) = frequency.differences(diagonal.half_plane(), nu[None], diagonal.continuous)
         return np.hstack([np.ones((len(nu), self.sums)), found])
 
     def gains(self, nu: Array) -> Array:

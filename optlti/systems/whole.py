@@ -158,7 +158,7 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
         )
     if not of_state:
         return block.graded(block.C[0], block.B[0])
-    if into is None or out is None:
+    if into is None:
         return block
     turn, found = _deviations(order, problem.n), block.schur
     there = turn @ aslinearoperator(sparse.block_diag([identity[:, others]] * order, "csr"))

@@ -75,7 +75,7 @@ def best_edges(
 
     Where both the noise and the output are shaped, the default candidates of over 300 nodes are cut
     to a shortlist, which may lack the best edge; the result then says so. Listed `candidates` are
-    never cut, so ``candidates=nx.non_edges(graph)`` scores them all, in some ten times as long.
+    never cut, so ``candidates=nx.non_edges(graph)`` scores them all, which takes longer.
 
     Examples
     --------

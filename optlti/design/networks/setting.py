@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array, Entries
 from optlti.design.networks import levels
 from optlti.numerics.exact import Polynomial, rational
+from optlti.numerics.norms import cholesky
 from optlti.numerics.poles import EPS
 from optlti.problems.network import from_topology
 from optlti.problems.shaping import Step
@@ -135,8 +135,7 @@ class Setting:
             return True
         gram = dense(S @ S.T)
         gram = gram / (gram.max() or 1) + self.leaderless / self.size
-        gram[np.diag_indices(self.size)] -= 1e-4
-        return not lapack.dpotrf(gram.T, overwrite_a=True)[1]
+        return cholesky(gram, -1e-4) is not None
 
     def energy(self, without_average: bool) -> float:
         """Return trace(SᵀS) for S = `shaped`."""
