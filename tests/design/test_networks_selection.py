@@ -12,7 +12,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
-from designs import karate
+from designs import karate, s, z
 
 import optlti as ol
 from optlti.design.networks import candidates, exchange, mixed
@@ -146,6 +146,7 @@ def test_rough_scores_of_all_pairs_on_any_loop(seed, monkeypatch):
     graph, leaders = designs.connected(n, 0.12, rng), [0] * (seed % 2)
     system = list(designs.LOOPS.values())[seed % 13](ol.network(graph, leaders=leaders))
     system = system.with_noise(nodes=[3, 4]).with_output("edges")
+    monkeypatch.setattr(mixed, "_TABLE", 10**6 * (seed % 3))
     found = ol.best_edges(system, 1)
     monkeypatch.setattr(mixed, "_SHORTLIST", n * n)
     assert found.value == pytest.approx(ol.best_edges(system, 1).value, rel=1e-9)
@@ -165,6 +166,47 @@ def test_rough_scores_find_the_best_first_leader(loop, monkeypatch):
     assert ol.best_leaders(system, 1).value == pytest.approx(least, rel=1e-6)
 
 
+RINGING = [
+    lambda net: ol.heavy_ball(net, alpha=1 / net.L, beta=0.995),
+    lambda net: ol.multi_agent(1 / s**2, net, 1 + s / 100),
+    lambda net: ol.multi_agent(1 / s**2, net, 1 + s / 10, noise="measurement"),
+    lambda net: ol.multi_agent(1 / (s**2 + s / 200 + 1), net),
+    lambda net: ol.heavy_ball(net).with_noise_filter((z / (z - 0.5)) ** 2),
+    lambda net: ol.multi_agent(0.3 / net.L / (z - 1), net, noise="measurement"),
+    lambda net: ol.gradient_descent(net, alpha=0.17 / net.L).with_delay(8),
+]
+
+
+@pytest.mark.parametrize("seed", oracles.draws(14))
+def test_every_score_under_light_damping_double_poles_or_a_delay(seed, monkeypatch):
+    rng, n, scores, after = np.random.default_rng(seed), 8, {}, mixed.ByFrequencies.after
+    graph = [nx.path_graph(n), nx.star_graph(n - 1), designs.connected(n, 0.3, rng)][seed % 3]
+    B, C = rng.normal(size=(n, 3)), rng.normal(size=(4, n))
+    system = RINGING[seed % len(RINGING)](ol.network(graph)).with_noise(B).with_output(C)
+    case = designs.Case(system, dict.fromkeys(graph.edges, 1.0), [], B, C)
+
+    def noted(updates, chosen):
+        for batch, unstable, J in after(updates, chosen):
+            found = np.where(unstable, np.inf, J)
+            scores.update({(*chosen, batch.choice(k)): x for k, x in enumerate(found)})
+            yield batch, unstable, J
+
+    monkeypatch.setattr(mixed.ByFrequencies, "after", noted)
+    ol.best_edges(system, 1)
+    assert scores == pytest.approx({x: case.variance(case.plus(x)) for x in scores}, rel=1e-6)
+    scores.clear()
+    ol.best_leaders(system, 2)
+    expected = {x: case.variance(held=[node for node, _ in x]) for x in scores}
+    assert scores == pytest.approx(expected, rel=1e-6) and len(scores) == n * n
+
+
+def test_damping_too_light_to_resolve_is_remarked(monkeypatch):
+    system = RINGING[0](karate()).with_noise(nodes=[0]).with_output(nodes=[5, 9])
+    assert "coarse" not in ol.best_leaders(system, 1).remark
+    monkeypatch.setattr(mixed, "_PROBES", 150)
+    assert "coarse" in ol.best_leaders(system, 1).remark
+
+
 def test_what_would_destabilize_is_skipped():
     star = ol.network(nx.star_graph(5))
     # An edge between two leaves leaves L at 6; on a ring of 6 any chord lifts it above 4.
@@ -176,8 +218,11 @@ def test_what_would_destabilize_is_skipped():
     assert 0 < len(design.chosen) < 8 and ol.rate(design.system) < 1
 
 
-def test_an_unstable_system_is_mended_if_it_can_be():
+@pytest.mark.parametrize("shaped", [False, True])
+def test_an_unstable_system_is_mended_if_it_can_be(shaped):
     descent = ol.gradient_descent(karate(), alpha=0.14)
+    if shaped:
+        descent = descent.with_noise(nodes=[4, 20]).with_output(nodes=[5, 9])
     design = ol.best_leaders(descent, 2)
     assert design.chosen == [0, 33] and design.before == np.inf > design.value
     for best in (ol.best_edges, ol.best_leaders):

@@ -7,10 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from optlti.core.checks import Array
+from optlti.core.progress import progress
 from optlti.design.networks.candidates import Batch, Choice, Listed, incidence
-from optlti.design.networks.frequencies import Frequencies, eigenbasis
+from optlti.design.networks.frequencies import Covariances, Frequencies, Panel, eigenbasis
+from optlti.design.networks.mirrors import Mirrors, Resonant, suits
 from optlti.design.networks.setting import Setting
-from optlti.design.networks.transfer import Transfer
+from optlti.design.networks.transfer import EXACT, ROUGH, Transfer
 from optlti.design.networks.updates import Scores, Updates
 
 #: The nanoseconds that a pass may spend on exact scores, and the candidates that always may.
@@ -21,6 +23,15 @@ _ALL_PAIRS, _ROUGHLY = 300, 3
 
 #: The exact scores that first show how far the rough ones are off, and the margin over that.
 _FIRST, _MARGIN = 12, 4
+
+#: The most λ at which the poles are followed, on up to 200 nodes.
+_PROBES = 20_000
+
+#: With fewer frequencies than this for each state of a mode, all pairs are scored as a table.
+_TABLE = 80
+
+#: The candidates that get a rough score at a time.
+_RUN = 2048
 
 
 class ByFrequencies(Updates):
@@ -36,17 +47,34 @@ class ByFrequencies(Updates):
         self._laplacian, n = setting.topology.laplacian().toarray(), setting.size
         self._candidates = Listed(np.vstack([x.ends[~x.barred(())] for x in batches]), n)
         self._is_thorough = n <= _ALL_PAIRS or all(isinstance(x, Listed) for x in batches)
-        near = [end * (1 - sign * np.geomspace(1e-4, 0.1, 12)) for end, sign in self._borders]
-        probes = np.concatenate([np.geomspace(*span, 100), np.linspace(*span, 300), *near])
-        probes = probes[[not self._unstable(x) for x in probes[:, None]]]
-        #: The rule for exact scores, and that for rough ones.
-        self._rules = [Frequencies(setting.loop, setting.problem.L, k).rule(probes) for k in (6, 2)]
+        frequencies = self._frequencies = Frequencies(setting.loop, setting.problem.L)
+        self._by_poles, most = suits(setting.loop, leaders), min(_PROBES, 200 * _PROBES // n)
+        angles, is_resolved = frequencies.swept(
+            self._probes(), most if self._by_poles else most // max(4, setting.loop.order // 4)
+        )
+        self._doubts = [] if is_resolved else ["by coarse scores, as the damping is so light"]
+        #: The panels for exact scores, and those for rough ones.
+        self._panels = [frequencies.panels(angles, x) for x in (EXACT, ROUGH)]
         self._factors = [
             sparse.csr_array(S) if (S != 0).mean() < 0.02 else S for S in setting.factors
         ]
-        each = n * (20 * self._rules[0].p.shape[1] + 4 * n)
+        nodes = sum(count for *_, count in self._panels[0])
+        #: Whether all pairs are scored sooner a frequency at a time.
+        self._by_table = not self._by_poles or nodes < _TABLE * setting.loop.order
+        each = n * (20 * nodes + 4 * n) if not self._by_poles else (n + 60) * (nodes + n) / 5
         self._most = max(_SHORTLIST, int(_EFFORT / each))
-        self.cost = 5e5 + each * (20 + min(self._candidates.size, self._most))
+        self.cost = 2e6 + each * (100 + min(self._candidates.size, self._most))
+
+    def _probes(self) -> list[Array]:
+        """Return some λ in each stable range that an eigenvalue can reach."""
+        (low, high), n = self._span, self._setting.size
+        if self._leaders and self._setting.leaderless:
+            # With a node held, the sum of all 1/λ is that of its resistances to the others.
+            inverse = np.linalg.inv(self._laplacian + high / n).diagonal()
+            low = max(low, 0.97 / (n * inverse.max() + inverse.sum()))
+        near = [end * (1 - sign * np.geomspace(1e-9, 0.1, 20)) for end, sign in self._borders]
+        probes = np.unique(np.concatenate([np.geomspace(low, high, 100), *near]))
+        return [probes[(a < probes) & (probes < b)] for a, b in self._setting.stable] or [probes]
 
     def after(self, chosen: Sequence[Choice]) -> Iterator[Scores]:
         setting, X, batch = self._setting, incidence(chosen, self._setting.size), self._candidates
@@ -62,36 +90,85 @@ class ByFrequencies(Updates):
         gaps = [values - end + sign * 1e-12 * end for end, sign in self._borders]
         denominators = [batch.forms((V / gap) @ V.T) + (not self._leaders) for gap in gaps]
         unstable = self._count(self._unstable(shifted), denominators, batch.size)
-        W, M = ((along := (S.T @ V)).T @ along for S in self._factors)
-        joins = self._leaders and setting.leaderless and not chosen
-        exact, rough = (
-            Transfer(rule, values, W, M, rule is not self._rules[0], joins) for rule in self._rules
-        )
-
-        def scores(transfer: Transfer, places: Array) -> Callable[[Array], Array]:
-            return lambda some: transfer.changes(batch[places[some]].along(V), self._leaders)
-
         places = np.flatnonzero(~batch.barred(chosen))
         if len(places) > self._most:
             places = places[unstable[places] == unstable[places].min()]
+        if len(lost := places[unstable[places] > 0]):
+            # These have no variance. The nearer to bringing an eigenvalue back, the better.
+            pairs = zip(denominators, self._borders, strict=True)
+            pulls = sum((x[lost] * -sign for x, (_, sign) in pairs), np.zeros(len(lost)))
+            yield batch[lost], unstable[lost], pulls
+        if not len(places := places[unstable[places] == 0]):
+            return
+        W, M = ((along := (S.T @ V)).T @ along for S in self._factors)
+        joins = self._leaders and setting.leaderless and not chosen
+        frequencies, (fine, coarse) = self._frequencies, self._panels
+        apart = ~self._are_stable(shifted)
+        apart[0] |= joins
+
+        def by_rule(panels: list[Panel]) -> Transfer:
+            return Transfer(frequencies.rule(panels), values, W, M, panels is coarse, joins)
+
+        exact: Transfer | Resonant
+        rough: Transfer | Resonant
+        if self._by_poles:
+            mirrors = Mirrors(frequencies, values, apart)
+            exact, rough = (Resonant(mirrors, x, W, M, x is coarse) for x in self._panels)
+        else:
+            exact, rough = by_rule(fine), by_rule(coarse)
+
+        def scores(transfer: Transfer | Resonant, places: Array) -> Callable[[Array], Array]:
+            return lambda some: transfer.changes(batch[places[some]].along(V), self._leaders)
+
         if len(places) <= self._most:
-            changes = exact.changes(batch[places].along(V), self._leaders)
+            changes = scores(exact, places)(np.arange(len(places)))
             yield batch[places], unstable[places], exact.variance + changes
             return
-        if len(places) <= (10 * len(V) if self._is_thorough else _ROUGHLY * self._most):
-            guesses = scores(rough, places)(np.arange(len(places)))
-        elif self._is_thorough:
+        if self._is_thorough and self._by_table and len(places) > 10 * len(V):
             first, second = np.minimum(batch.ends[places], len(V)).T
-            guesses = rough.table(np.vstack([V, 0 * values]))[first, second]
+            guesses = by_rule(coarse).table(np.vstack([V, 0 * values]))[first, second]
+        elif self._is_thorough or len(places) <= _ROUGHLY * self._most:
+            runs = np.array_split(np.arange(len(places)), math.ceil(len(places) / _RUN))
+            guesses = np.concatenate([*map(scores(rough, places), progress(runs, "candidates"))])
         else:
-            self.caveat = "from a shortlist, which may lack the best"
+            self._doubts.append("from a shortlist, which may lack the best")
             ends = {end for each in setting.stable for end in each if end < math.inf}
             points = [0.0, -math.sqrt(math.prod(self._span)), *sorted(ends - {0})]
-            features = rough.features(batch[places], V, points)
+            features = _features(rough.covariances(), W, M, batch[places], V, points)
             seen, guesses = _screened(features, scores(rough, places), _ROUGHLY * self._most)
             places = places[seen]
         seen, changes = _confirmed(guesses, scores(exact, places), self._most)
         yield batch[places[seen]], unstable[places[seen]], exact.variance + changes
+
+    @property
+    def caveat(self) -> str:
+        return "; ".join(dict.fromkeys(self._doubts))
+
+
+def _features(
+    pairs: Covariances, W: Array, M: Array, batch: Batch, V: Array, points: Sequence[float]
+) -> Array:
+    """Return, in columns, figures of edges of which their changes to J are nearly a sum.
+
+    They are the slope of J by a candidate's weight, and for the resolvent at each real point,
+    that slope as the candidate damps it, and the two terms that a frequency there would give.
+    """
+    W, M, V = _scaled(W), _scaled(M), V.astype(np.float32)
+    slope = _scaled(pairs.gradient(W, M)[1])
+    slope, columns = batch.forms(V @ (slope + slope.T) @ V.T), []
+    for point in points:
+        r = 1 / (pairs.values - point * (1 - 1e-12))
+        scaled = V * (unit := _scaled(r))
+        X, Y = scaled @ W, scaled @ M
+        below = 1 + abs(r).max() * batch.forms(scaled @ V.T)
+        cross = (X * unit) @ Y.T
+        squared = batch.forms(X @ scaled.T) * (batch.forms(Y @ scaled.T) / below)
+        columns += [x / below for x in (slope, batch.forms(cross + cross.T), squared)]
+    return np.array([*columns, slope]).T
+
+
+def _scaled(x: Array) -> Array:
+    return (x / (abs(x).max() or 1)).astype(np.float32)
 
 
 def _screened(features: Array, score: Callable[[Array], Array], most: int) -> tuple[Array, Array]:

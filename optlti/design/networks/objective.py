@@ -7,6 +7,7 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.design.networks.frequencies import Frequencies, eigenbasis
+from optlti.design.networks.mirrors import LOW_ORDER, Mirrors
 from optlti.design.networks.resolvents import PartialFractions, Resolvent, partial_fractions
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
@@ -33,7 +34,7 @@ class Objective:
         #: Whether a call also gives the second derivatives.
         self.has_hessian = self._fractions(setting.problem.spectrum) is not None
         if not self.has_hessian:
-            self._frequencies = Frequencies(setting.loop, setting.problem.L, 11)
+            self._frequencies = Frequencies(setting.loop, setting.problem.L)
 
     def __call__(
         self, w: Array, spectrum: Spectrum, H: Array | None = None, mu: float = 0.0,
@@ -87,5 +88,10 @@ class Objective:
         variables, setting = self._variables, self._setting
         values, V = eigenbasis(dense(variables.laplacian(w)), setting.leaderless)
         W, M = ((along := V.T @ S) @ along.T for S in setting.factors)
-        J, gradient = self._frequencies.rule(values).gradient(values, W, M)
+        if setting.loop.order <= LOW_ORDER:
+            pairs = Mirrors(self._frequencies, values).covariances()
+        else:
+            panels = self._frequencies.panels(self._frequencies.angles(values), 1e-14)
+            pairs = self._frequencies.rule(panels).covariances(values)
+        J, gradient = pairs.gradient(W, M)
         return J, variables.forms(V @ gradient @ V.T)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import cholesky
 from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array, Entries
-from optlti.design.networks.steps import cholesky, inverted
+from optlti.design.networks.steps import inverted
 from optlti.numerics.poles import EPS
 from optlti.spectra.base import Spectrum
 from optlti.spectra.matrices.eigen import dense
@@ -86,7 +87,7 @@ class Resolvent:
         self._matrix[range(n), range(n)] -= pole
         if self._sign:
             with suppress(np.linalg.LinAlgError):  # the pole is an eigenvalue, but for rounding
-                self._root = cholesky(self._sign * self._matrix)
+                self._root = cholesky(self._sign * self._matrix.T, lower=True, check_finite=False)
 
     def _factor(self, laplacian: sparse.csr_array, ground: bool) -> SuperLU:
         """Near a network's zero, tie one node down; a correction of rank two undoes that."""

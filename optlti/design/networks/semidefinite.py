@@ -12,12 +12,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, cholesky, lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
-from optlti.design.networks.steps import Solver, cholesky, inverted, reach
+from optlti.design.networks.steps import Solver, inverted, reach
 from optlti.design.networks.variables import Variables
 from optlti.spectra.matrices.eigen import dense
 
@@ -82,11 +82,11 @@ class _Cone:
         shift = self.sign * self._start + t * self.speed
         self.S = self.sign * laplacian + (self._lift + shift * self._average)
         self.S[np.diag_indices(len(self.S))] -= shift
-        self.S_root = cholesky(self.S)
+        self.S_root = cholesky(self.S.T, lower=True, check_finite=False)
         self.inverse = inverted(self.S_root)
 
     def weigh(self, X: Array) -> None:
-        self.X_root, self.X = cholesky(X), X
+        self.X_root, self.X = cholesky(X.T, lower=True, check_finite=False), X
 
 
 def _reach(root: Array, step: Callable[[Array], Array], tolerance: float) -> float:

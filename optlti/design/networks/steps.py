@@ -22,14 +22,6 @@ def step_length(x: Array, step: Array) -> float:
     return min(1, 0.99 * reach(x, step))
 
 
-def cholesky(S: Array) -> Array:
-    """Return the lower factor."""
-    root, failed = lapack.dpotrf(S.T, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError
-    return root
-
-
 def inverted(root: Array) -> Array:
     """Return the inverse of the matrix with this lower Cholesky factor."""
     lower = lapack.dpotri(root, lower=True)[0]

@@ -1,7 +1,6 @@
 """What one more edge or leader does to the transfer function, summed over frequencies."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +8,10 @@ from scipy.linalg import block_diag
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.design.networks.candidates import Batch
-from optlti.design.networks.frequencies import Rule
+from optlti.design.networks.frequencies import Covariances, Rule
 
-#: How closely the resolvents are expanded: for an exact score, and for a rough one.
-_EXACT, _ROUGH = 1e-9, 1e-2
+#: The accuracy of an exact score, and of a rough one.
+EXACT, ROUGH = 1e-9, 1e-2
 
 
 class Transfer:
@@ -26,7 +24,7 @@ class Transfer:
     def __init__(
         self, rule: Rule, values: Array, W: Array, M: Array, is_rough: bool, average: bool
     ) -> None:
-        self._rule, self._values, self._accuracy = rule, values, _ROUGH if is_rough else _EXACT
+        self._rule, self._values, self._accuracy = rule, values, ROUGH if is_rough else EXACT
         self._h, self._inverse = rule.at(values)
         self._apart = int(average)
         self._type = np.dtype(np.float32 if is_rough and not average else np.float64)
@@ -39,6 +37,10 @@ class Transfer:
         """The variance as it is now."""
         parts = np.vstack([self._h.real, self._h.imag])
         return self._unit * float(np.vdot(parts.T @ parts, self._W * self._M))
+
+    def covariances(self) -> Covariances:
+        """Return those of the modes."""
+        return self._rule.covariances(self._values)
 
     @cached_property
     def _expansion(self) -> tuple[Array, Array]:
@@ -100,29 +102,6 @@ class Transfer:
             noise, output = (across(Z.real.T @ S.real + Z.imag.T @ S.imag) for S in (X, Y))
             found += 2 * height * (gain * cross).real + abs(gain) ** 2 * noise * output
         return self._unit * found
-
-    def features(self, batch: Batch, V: Array, points: Sequence[float]) -> Array:
-        """Return, in columns, figures of edges of which their `changes` are nearly a sum.
-
-        They are the slope of J by a candidate's weight, and for the resolvent at each real point,
-        that slope as the candidate damps it, and the two terms that a frequency there would give.
-        """
-        W, M, V = self._W, self._M, V.astype(self._type)
-        slope = _scaled(self._rule.gradient(self._values, W, M)[1]).astype(self._type)
-        slope, columns = batch.forms(V @ (slope + slope.T) @ V.T), []
-        for point in points:
-            r = 1 / (self._values - point * (1 - 1e-12))
-            scaled = V * (unit := _scaled(r).astype(self._type))
-            X, Y = scaled @ W, scaled @ M
-            below = 1 + abs(r).max() * batch.forms(scaled @ V.T)
-            cross = (X * unit) @ Y.T
-            squared = batch.forms(X @ scaled.T) * (batch.forms(Y @ scaled.T) / below)
-            columns += [x / below for x in (slope, batch.forms(cross + cross.T), squared)]
-        return np.array([*columns, slope]).T
-
-
-def _scaled(x: Array) -> Array:
-    return x / (abs(x).max() or 1)
 
 
 def _inner(a: Array, first: Array, second: Array, h: Array, run: int) -> Array:

@@ -37,9 +37,6 @@ class Updates(ABC):
     #: About the number of nanoseconds that a pass over the candidates takes.
     cost: float
 
-    #: What the result has to say about the scores.
-    caveat = ""
-
     def __init__(self, setting: Setting, leaders: bool, span: tuple[float, float]) -> None:
         self._setting, self._leaders, self._span = setting, leaders, span
         ends = [(end, sign) for x in setting.stable for end, sign in zip(x, (-1, 1), strict=True)]
@@ -51,11 +48,16 @@ class Updates(ABC):
     def after(self, chosen: Sequence[Choice]) -> Iterator[Scores]:
         """Yield the scores of what might be added to these choices."""
 
+    @property
+    def caveat(self) -> str:
+        """What the result has to say about the scores."""
+        return ""
+
+    def _are_stable(self, values: Array) -> Array:
+        return np.searchsorted(np.ravel(self._setting.stable), values.clip(self._span[0])) % 2 == 1
+
     def _unstable(self, values: Array) -> int:
-        values = np.maximum(values, self._span[0])
-        return len(values) - sum(
-            int(((a < values) & (values < b)).sum()) for a, b in self._setting.stable
-        )
+        return int((~self._are_stable(values)).sum())
 
     def _count(self, before: int, denominators: Sequence[Array], size: int) -> Array:
         """Return the unstable modes after each candidate, from its denominator at each border."""
