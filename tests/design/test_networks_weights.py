@@ -171,6 +171,11 @@ def test_one_noisy_node_of_a_larger_network():
     assert ol.best_weights(ball.with_noise(nodes=["Valjean"])).optimal
 
 
+def test_the_search_does_not_jam_at_a_mode_that_the_noise_misses():
+    graph = nx.random_geometric_graph(200, 0.114, seed=2)
+    assert ol.best_weights(ol.gradient_descent(ol.network(graph)).with_noise(nodes=[3])).optimal
+
+
 def test_an_edge_between_leaders_gives_up_its_weight():
     flow = ol.gradient_flow(ol.network(nx.complete_graph(3), leaders=[0, 1]))
     assert ol.best_weights(flow).weights == pytest.approx({(0, 1): 0, (0, 2): 1.5, (1, 2): 1.5})

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy import sparse
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
@@ -55,9 +54,6 @@ class ByFrequencies(Updates):
         self._doubts = [] if is_resolved else ["by coarse scores, as the damping is so light"]
         #: The panels for exact scores, and those for rough ones.
         self._panels = [frequencies.panels(angles, x) for x in (EXACT, ROUGH)]
-        self._factors = [
-            sparse.csr_array(S) if (S != 0).mean() < 0.02 else S for S in setting.factors
-        ]
         nodes = sum(count for *_, count in self._panels[0])
         #: Whether all pairs are scored sooner a frequency at a time.
         self._by_table = not self._by_poles or nodes < _TABLE * setting.loop.order
@@ -100,7 +96,7 @@ class ByFrequencies(Updates):
             yield batch[lost], unstable[lost], pulls
         if not len(places := places[unstable[places] == 0]):
             return
-        W, M = ((along := (S.T @ V)).T @ along for S in self._factors)
+        W, M = setting.along(V)
         joins = self._leaders and setting.leaderless and not chosen
         frequencies, (fine, coarse) = self._frequencies, self._panels
         apart = ~self._are_stable(shifted)

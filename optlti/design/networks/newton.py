@@ -9,7 +9,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.networks.objective import Objective
 from optlti.design.networks.resolvents import rounding
-from optlti.design.networks.steps import Solver, step_length
+from optlti.design.networks.steps import LIGHT, Solver, step_length
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
 
@@ -18,6 +18,9 @@ _STEPS, _SECANT_STEPS = 200, 3000
 
 #: The relative gap that is sought where it can be proved, and elsewhere.
 _GAP, _LOCAL_GAP = 1e-10, 1e-7
+
+#: A local search also ends if this many of its last steps gain less than that.
+_PATIENCE = 20
 
 
 class Solution(NamedTuple):
@@ -56,7 +59,8 @@ class Newton:
             poles = exact.nearest(setting.kernel.poles)
             ends = [end for end in ends if not np.isclose(poles, end, 1e-12, 0).any()]
         self._ends, self._rank = ends, len(ends) * (setting.size - setting.leaderless)
-        self._degree = max(1, self._rank + variables.count * (not variables.signed))
+        self._light = LIGHT if ends else 1.0
+        self._degree = max(1, self._rank + self._light * variables.count * (not variables.signed))
 
     def value(self, w: Array) -> float:
         """Return J, which is infinite at weights that are not allowed."""
@@ -96,7 +100,7 @@ class Newton:
         return float(point.J * (1 - point.noise) - gap)
 
     def _merit(self, w: Array, J: float, barrier: float, mu: float) -> float:
-        return J + mu * (barrier - (0 if self._variables.signed else np.log(w).sum()))
+        return J + mu * (barrier - (0 if self._variables.signed else self._light * np.log(w).sum()))
 
     def solve(self, w: Array, J: float) -> Solution:
         """Descend from stable weights with the variance J, positive ones unless signed."""
@@ -104,12 +108,13 @@ class Newton:
         convex, signed = is_exact and self._setting.is_convex, variables.signed
         if J <= 0:
             return Solution(w, 0.0, 0.0, True)
-        H, mu, floor = np.empty((len(w),) * 2), 0.03 * J / self._degree, 1e-6 * J
+        H, floor, light = np.empty((len(w),) * 2), 1e-6 * J, self._light
+        mu = (1 if self._ends and is_exact else 0.03) * J / self._degree
         point = self._at(w, mu, H)
         assert point is not None
         secant = None if is_exact else _symmetric(H) * (J / mu / self._rank)
-        z, bound, converged = np.zeros(len(w)) if signed else mu / w, 0.0, False
-        checked, self._longest, may_iterate = math.inf, 1.0, convex
+        z, bound, converged = np.zeros(len(w)) if signed else light * mu / w, 0.0, False
+        checked, last, self._longest, may_iterate = math.inf, [], 1.0, convex
         for _ in progress(range(_STEPS if is_exact else _SECANT_STEPS), "weights", math.inf):
             w, scale = point.w, max(point.J, floor)
             inverse = np.zeros(len(w)) if signed else 1 / w
@@ -120,11 +125,18 @@ class Newton:
             if secant is not None:
                 H += secant
             solve = Solver(H, z * inverse, variables.summed, may_iterate)
-            outward = point.barrier_gradient - inverse
+            outward = point.barrier_gradient - light * inverse
             slopes = point.gradient + mu * outward
             step = solve(-slopes)
             least = max(_GAP if convex else _LOCAL_GAP, point.noise / 8) * scale / self._degree
             decrement = -float(slopes @ step)
+            if not convex and mu <= 2 * least:
+                last.append(point.J)
+                if (
+                    converged := len(last) > _PATIENCE
+                    and last[-_PATIENCE] - point.J < _LOCAL_GAP * scale
+                ):
+                    break
             if not convex and (converged := mu <= 2 * least and decrement <= _GAP * scale):
                 if secant is None or checked - _LOCAL_GAP * scale < point.J:
                     break
@@ -138,7 +150,7 @@ class Newton:
             if (moved := self._search(point, step, mu, outward, H)) is None:
                 converged = decrement + mu * self._degree <= 10 * _LOCAL_GAP * scale
                 break
-            change = (mu - z * step) * inverse - z
+            change = (light * mu - z * step) * inverse - z
             z = z + step_length(z, change) * change
             if not signed:
                 z = z.clip(mu / moved.w / 1e6, mu / moved.w * 1e6)

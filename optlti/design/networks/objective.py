@@ -87,11 +87,10 @@ class Objective:
     def _by_pairs(self, w: Array) -> tuple[float, Array]:
         variables, setting = self._variables, self._setting
         values, V = eigenbasis(dense(variables.laplacian(w)), setting.leaderless)
-        W, M = ((along := V.T @ S) @ along.T for S in setting.factors)
         if setting.loop.order <= LOW_ORDER:
             pairs = Mirrors(self._frequencies, values).covariances()
         else:
             panels = self._frequencies.panels(self._frequencies.angles(values), 1e-14)
             pairs = self._frequencies.rule(panels).covariances(values)
-        J, gradient = pairs.gradient(W, M)
-        return J, variables.forms(V @ gradient @ V.T)
+        J, gradient = pairs.gradient(*setting.along(V))
+        return J, variables.products(V @ gradient, V)

@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
-from optlti.design.networks.steps import Solver, inverted, reach
+from optlti.design.networks.steps import LIGHT, Solver, inverted, reach
 from optlti.design.networks.variables import Variables
 from optlti.spectra.matrices.eigen import dense
 
@@ -28,9 +28,6 @@ _LANCZOS = 300
 
 #: The gap in t that is sought.
 _GAP = 1e-8
-
-#: The barrier of w ≥ 0 has this weight. At 1 its many terms rule the path, which is a third longer.
-_LIGHT = 0.06
 
 #: The gap at which weights are first worth a look, and the least from which a program may resume.
 _FIRST, _KEPT = 3e-2, 1e-5
@@ -130,7 +127,7 @@ class _Program:
         degree = variables.laplacian(w).diagonal().mean()
         self._variables, self._cones = variables, [_Cone(x, variables, degree) for x in limits]
         self._degree = float(len(limits) * variables.setting.size)
-        self._degree += _LIGHT * len(w) * (not variables.signed)
+        self._degree += LIGHT * len(w) * (not variables.signed)
         self._limits = limits
 
     def start(self, w: Array, t: float) -> None:
@@ -139,7 +136,7 @@ class _Program:
         mu = 1 / sum(cone.speed * cone.trace(cone.inverse) for cone in self._cones)
         for cone in self._cones:
             cone.weigh(mu * cone.inverse)
-        self._z = _LIGHT * mu * self._reciprocal
+        self._z = LIGHT * mu * self._reciprocal
 
     def resume(self, known: _Iterate) -> bool:
         """Begin at a point of another program, unless its limits are too far from these."""
@@ -192,7 +189,7 @@ class _Program:
     def _step(self, solve: Solver, mu: float, trial: _Step | None) -> _Step:
         """Return the Newton step toward SX = μ, less the second-order term of any `trial` step."""
         variables, cones, seconds = self._variables, self._cones, []
-        aim = (_LIGHT * mu - (trial.z * trial.y[:-1] if trial else 0)) * self._reciprocal
+        aim = (LIGHT * mu - (trial.z * trial.y[:-1] if trial else 0)) * self._reciprocal
         right = np.append(aim, 1.0)
         if trial:
             parts = zip(cones, trial.X, strict=True)

@@ -109,10 +109,15 @@ class Setting:
         return [side.scale**2 if side.power == 0 else _level(side.matrix()) for side in self._sides]
 
     @cached_property
-    def factors(self) -> list[Array]:
+    def _factors(self) -> list[Entries]:
         """B and Cᵀ up to a rotation of the signals, with no more columns than rows."""
-        found = (dense(side.matrix()) for side in self._sides)
-        return [np.linalg.qr(S.T).R.T if S.shape[1] > len(S) else S for S in found]
+        whole = (dense(side.matrix()) for side in self._sides)
+        found = (np.linalg.qr(S.T).R.T if S.shape[1] > len(S) else S for S in whole)
+        return [sparse.csr_array(S) if (S != 0).mean() < 0.02 else S for S in found]
+
+    def along(self, V: Array) -> list[Array]:
+        """Return BBᵀ and CᵀC in the basis V."""
+        return [(part := S.T @ V).T @ part for S in self._factors]
 
     @cached_property
     def kernel(self) -> RationalFunction | None:

@@ -11,6 +11,10 @@ from optlti.core.checks import Array
 #: From this many unknowns on, conjugate gradient is mostly quicker than a factorization.
 _ITERATIVE = 1200
 
+#: The weight of the barrier of w ≥ 0, beside one on the eigenvalues. At 1 its many terms rule the
+#: path, and press the eigenvalues against their limit, where only short steps are possible.
+LIGHT = 0.06
+
 
 def reach(x: Array, step: Array) -> float:
     """Return the multiple of the step, up to ten, that takes some positive x to zero."""
