@@ -176,6 +176,20 @@ def test_the_search_does_not_jam_at_a_mode_that_the_noise_misses():
     assert ol.best_weights(ol.gradient_descent(ol.network(graph)).with_noise(nodes=[3])).optimal
 
 
+def test_a_local_search_settles_from_weights_over_many_decades():
+    rng, graph = np.random.default_rng(0), nx.connected_watts_strogatz_graph(30, 4, 0.1, seed=0)
+    weights = {edge: 10 ** rng.uniform(-4, 4) for edge in graph.edges}
+    nx.set_edge_attributes(graph, weights, "weight")
+    B, C = rng.normal(size=(2, 30, 30))
+    system = ol.gradient_descent(ol.network(graph)).with_noise(B).with_output(C)
+    design, case = ol.best_weights(system), designs.Case(system, weights, [], B, C)
+    found = np.array(list(design.weights.values()))
+    assert "local optimum" in design.remark
+    for factors in np.exp(rng.normal(size=(10, len(found))) / 1000):
+        nearby = dict(zip(weights, found * factors, strict=True))
+        assert case.variance(nearby) > design.value * (1 - 1e-7)
+
+
 def test_an_edge_between_leaders_gives_up_its_weight():
     flow = ol.gradient_flow(ol.network(nx.complete_graph(3), leaders=[0, 1]))
     assert ol.best_weights(flow).weights == pytest.approx({(0, 1): 0, (0, 2): 1.5, (1, 2): 1.5})

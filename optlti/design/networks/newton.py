@@ -112,7 +112,8 @@ class Newton:
         mu = (1 if self._ends and is_exact else 0.03) * J / self._degree
         point = self._at(w, mu, H)
         assert point is not None
-        secant = None if is_exact else _symmetric(H) * (J / mu / self._rank)
+        secant = None if is_exact else self._objective.guess(self._ends)
+        secants: list[tuple[Array, Array]] = []
         z, bound, converged = np.zeros(len(w)) if signed else light * mu / w, 0.0, False
         checked, last, self._longest, may_iterate = math.inf, [], 1.0, convex
         for _ in progress(range(_STEPS if is_exact else _SECANT_STEPS), "weights", math.inf):
@@ -155,7 +156,11 @@ class Newton:
             if not signed:
                 z = z.clip(mu / moved.w / 1e6, mu / moved.w * 1e6)
             if secant is not None:
-                _update(secant, moved.w - w, moved.gradient - point.gradient)
+                secants.append((moved.w - w, moved.gradient - point.gradient))
+                if is_due := (len(secants) + 1).bit_count() == 1:  # whenever they have doubled
+                    secant = self._objective.guess(self._ends)
+                for pair in secants if is_due else secants[-1:]:
+                    _update(secant, *pair)
             point = moved
         return Solution(point.w, point.J, bound if convex else None, bool(converged))
 
@@ -183,10 +188,6 @@ class Newton:
         return None
 
 
-def _symmetric(lower: Array) -> Array:
-    return np.tril(lower) + np.tril(lower, -1).T
-
-
 def _update(B: Array, step: Array, change: Array) -> None:
     """Apply the BFGS formula, with Powell's damping, which keeps B positive definite."""
     image = B @ step
@@ -194,4 +195,4 @@ def _update(B: Array, step: Array, change: Array) -> None:
         if (found := step @ change) < 0.2 * expected:
             share = 0.8 * expected / (expected - found)
             change = share * change + (1 - share) * image
-        B += np.outer(change, change / (step @ change)) - np.outer(image, image / expected)
+        B += np.c_[change, image] @ np.array([change / (step @ change), -image / expected])

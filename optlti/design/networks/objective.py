@@ -84,6 +84,15 @@ class Objective:
             low, high = 0.97 * m, 1.03 * L
         return partial_fractions(self._kernel, low, high)
 
+    def guess(self, ends: Sequence[float]) -> Array:
+        """Return the Hessian at the last weights, if J's slope came from poles at the `ends`."""
+        (gradient, values, V), H = self._last, np.zeros((self._variables.count,) * 2)
+        sizes, U = np.linalg.eigh(gradient + gradient.T)
+        U = V @ U * abs(sizes) ** 0.5
+        V = V * (1 / abs(values[:, None] - ends)).sum(axis=1) ** 0.5
+        self._variables.add_product(H, U @ U.T, V @ V.T)
+        return np.tril(H) + np.tril(H, -1).T
+
     def _by_pairs(self, w: Array) -> tuple[float, Array]:
         variables, setting = self._variables, self._setting
         values, V = eigenbasis(dense(variables.laplacian(w)), setting.leaderless)
@@ -93,4 +102,5 @@ class Objective:
             panels = self._frequencies.panels(self._frequencies.angles(values), 1e-14)
             pairs = self._frequencies.rule(panels).covariances(values)
         J, gradient = pairs.gradient(*setting.along(V))
+        self._last = gradient, values, V
         return J, variables.products(V @ gradient, V)
