@@ -43,7 +43,7 @@ class ByBatches(ByPairs):
 
     @cached_property
     def _growth(self) -> float:
-        return max(self._moments.growth, self._modes.poles.growth.max())
+        return max(self._moments.growth_to(1e-3), self._modes.poles.growth.max())
 
     @property
     def horizon(self) -> int:

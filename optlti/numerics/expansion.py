@@ -29,12 +29,12 @@ _CLOSE = 0.04
 _BLUR = 0.01
 
 
-def distinct(logs: Array) -> Array:
+def distinct(logs: Array, coarser: float = 1.0) -> Array:
     """Return a few stable poles that stand for all of these, and for their conjugates."""
     decay = np.minimum(-logs.real, -_SMALLEST).ravel()
     angle = abs(logs.imag - math.tau * np.round(logs.imag / math.tau)).ravel()
-    level = np.round(np.log(decay) / _CLOSE)
-    cells = level + 1j * np.round(angle / (_CLOSE * np.exp(level * _CLOSE)))
+    level = np.round(np.log(decay) / (close := _CLOSE * coarser))
+    cells = level + 1j * np.round(angle / (close * np.exp(level * close)))
     return (1j * angle - decay)[np.unique(cells, return_index=True)[1]]
 
 

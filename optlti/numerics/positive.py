@@ -15,26 +15,22 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.norms import cholesky
 
-#: Takes a symmetric matrix, and whether single precision will do for its image.
-Map = Callable[[Array, bool], Array]
+Map = Callable[[Array], Array]
 
 _TOLERANCE, _RESTARTS = 2e-14, 30
-
-#: The relative error of an image in single precision.
-ROUGH = 1e-6
 
 #: A radius is proved to this, at best. Its error is about the square.
 _PROVED = 5e-9
 
 
-def _arnoldi(T: Callable[[Array], Array], start: Array) -> Iterator[tuple[Array, Array]]:
+def _arnoldi(T: Map, start: Array, dimension: int) -> Iterator[tuple[Array, Array]]:
     """Yield k + 1 orthonormal rows that span a Krylov space, and a Hessenberg matrix as high."""
-    most = min(max(20, 50_000_000 // start.size), 200, len(start) * (len(start) + 1) // 2)
+    most = min(max(20, 50_000_000 // start.size), 200, dimension)
     rows, H = np.empty((most + 1, start.size), start.dtype), np.zeros((most + 1, most), start.dtype)
     rows[0] = start.ravel() / np.linalg.norm(start)
     for k in progress(range(1, most + 1), "passes over the samples"):
         image = T(rows[k - 1].reshape(start.shape))
-        image = (image + image.T).ravel() / 2
+        image = (image + image.T).ravel() / 2  # a matrix stays symmetric
         for _ in range(2):
             along = (rows[:k] @ image.conj()).conj()
             image -= along @ rows[:k]
@@ -48,9 +44,7 @@ def _arnoldi(T: Callable[[Array], Array], start: Array) -> Iterator[tuple[Array,
             return
 
 
-def radius(
-    T: Callable[[Array], Array], weights: Array, guess: Array | None
-) -> tuple[float, Array | None]:
+def radius(T: Map, weights: Array, guess: Array | None) -> tuple[float, Array | None]:
     """Return the spectral radius, and perhaps its eigenvector as the `guess` for a nearby map.
 
     The radius is good to about 0.1% of its distance from 1.
@@ -62,7 +56,7 @@ def radius(
     n = len(weights)
     start, due = np.eye(n) if guess is None else guess, 0.05
     for _ in range(_RESTARTS):
-        for rows, H in _arnoldi(T, start):
+        for rows, H in _arnoldi(T, start, n * (n + 1) // 2):
             values, vectors = np.linalg.eig(H[:-1])
             value, vector = values.real.max(), vectors[:, values.real.argmax()]
             distance, left = min(abs(value - 1), abs(value)), H[-1, -1] * abs(vector[-1])
@@ -83,7 +77,7 @@ def radius(
             due = min(due, left / (width or 1)) / 10
         start = (vector.real @ rows[:-1]).reshape(n, n)
         start *= math.copysign(1, start.trace())
-    raise _stalled()
+    raise stalled()
 
 
 def _within(R: Array, X: Array) -> bool:
@@ -99,38 +93,27 @@ def norm(X: Array) -> float:
 def fixed_point(T: Map, W: Array, enough: float = 0.0) -> Array:
     """Return the X with X = W + T(X) by GMRES, to rounding or to a residual of `enough`.
 
-    The later an image, the less it counts, so the last ones are taken in single precision.
+    Where T contracts, adding the last residual gains as much as one more product would.
     """
     if (unit := norm(W)) <= enough:
         return W
-    X, residual, rough = np.zeros_like(W), W / unit, list[bool]()
-
-    def image(row: Array) -> Array:
-        rough.append(ROUGH * left * gain < goal)
-        return T(row, rough[-1])
-
-    gain = 1.0
+    X, residual = np.zeros_like(W), W / unit
     for _ in range(_RESTARTS):
-        rough.clear()
-        left = size = norm(residual)
-        goal = max(_TOLERANCE * (size + (so_far := norm(X))), enough / unit)
-        for rows, H in _arnoldi(image, residual):  # noqa: B007
+        size, so_far = norm(residual), norm(X)
+        for rows, H in _arnoldi(T, residual, W.size):
             shifted, target = np.eye(*H.shape) - H, size * np.eye(len(H))[0]
             y = np.linalg.lstsq(shifted, target)[0]
-            left, gain = norm(target - shifted @ y), max(norm(H[:, -1]) * norm(y) / size, 1e-3)
+            left, gain = target - shifted @ y, 2 * np.linalg.norm(H, axis=0).max()
             goal = max(_TOLERANCE * (size + so_far + norm(y)), enough / unit)
-            if left <= goal:
-                break
+            if norm(left) * min(gain, 1) <= goal:
+                return (X + ((np.r_[y, 0] + left * (gain < 1)) @ rows).reshape(W.shape)) * unit
         X += (y @ rows[:-1]).reshape(W.shape)
-        if left <= goal and ROUGH * norm(H * (y * rough)) <= 3 * goal:
-            return X * unit
-        residual = W / unit + T(X, False) - X
-        if norm(residual) <= goal:
-            return X * unit
-    raise _stalled()
+        residual = W / unit + T(X) - X
+    raise stalled()
 
 
-def _stalled() -> ArithmeticError:
+def stalled() -> ArithmeticError:
+    """Return the error for an iteration that has run out of steps."""
     return ArithmeticError(
         "The iteration for the second moments did not converge, as may happen at the very edge of "
         "stability in mean square. Take a smaller step or a larger batch, or use `simulate`."

@@ -16,6 +16,8 @@ from optlti.numerics.triangular import Triangular
 #: The most pairs of systems in a strip.
 _STRIP = 1 << 13
 
+Strips = Iterable[Array]
+
 
 def exponential(log: complex) -> tuple[complex, complex]:
     """Return e^log and 1 − e^log, as floats if the angle is 0 or π."""
@@ -51,31 +53,45 @@ class Stein:
             right = rows[:, None, j] if weights is None else rows[:, None, j] * weights[i, j]
             yield rows[:, None, i, None] * right
 
-    def solved(self, log: complex, strips: Iterable[Array]) -> Iterator[Array]:
-        """Yield the strips of X for those of W, where ζ = e^log."""
+    def solved(self, log: complex, *sides: Strips) -> Iterator[list[Array]]:
+        """Yield for each strip the X of each of these W, where ζ = e^log."""
         (zeta, gap), T, order = exponential(log), self._T, len(self._T)
-        for (i, j), W in zip(self._strips, strips, strict=True):
-            X = np.empty(W.shape, np.result_type(W, T, zeta))
-            left, turned = zeta * T[:, :, i, None], np.empty_like(X[0])  # a column of X·Tⱼᵀ
-            # 1 − ζ·pole·pole is affine in the second pole's `less`, for each of its signs.
-            signed = zeta * self._signs[:, i, None]
-            less, slope = self._less[:, i, None], signed * (1 - self._less[:, i, None])
-            same, opposite = (
-                np.where(signed == sign * zeta, gap, 1 + zeta) + sign * signed * less
-                for sign in (1, -1)
-            )
-            for b, a in product(range(order - 1, -1, -1), repeat=2):
-                signs, total = self._signs[b, j], W[a, b]
-                base = same[a] if signs.min() > 0 else np.where(signs > 0, same[a], opposite[a])
-                turned[a] = _sum(T[b, b + 1 :, None, j], X[a, b + 1 :])
-                if min(a, b) < order - 1:
-                    total = total + _sum(left[a, a:], turned[a:])
-                np.divide(total, base + slope[a] * (signs * self._less[b, j]), out=X[a, b])
-                if a:
-                    turned[a] += T[b, b, j] * X[a, b]
-            yield X
+        # 1 − ζ·pole·pole is affine in the second pole's `less`, for each of its signs.
+        signed, less = zeta * self._signs[..., None], self._less[..., None]
+        slope, signed_less = signed * (1 - less), self._signs * self._less
+        same, opposite = (
+            np.where(signed == sign * zeta, gap, 1 + zeta) + sign * signed * less
+            for sign in (1, -1)
+        )
+        for (i, j), *given in zip(self._strips, *sides, strict=True):
+            over = slope[:, None, i] * signed_less[:, None, j]
+            for b, signs in enumerate(self._signs[:, j]):
+                is_same = signs.min() > 0
+                over[:, b] += (
+                    same[:, i] if is_same else np.where(signs > 0, same[:, i], opposite[:, i])
+                )
+            np.reciprocal(over, out=over)
+            left, found = zeta * T[:, :, i, None], [W.astype(over.dtype) for W in given]
+            for X, b in product(found, range(order - 1, -1, -1)):
+                turned = list[Array]()  # the end of a column of X·Tⱼᵀ
+                for a in range(order - 1, -1, -1):
+                    if b < order - 1:
+                        turned.insert(0, _sum(T[b, b + 1 :, None, j], X[a, b + 1 :]))
+                    if turned:
+                        X[a, b] += _sum(left[a, -len(turned) :], turned)
+                    X[a, b] *= over[a, b]
+                    if a and b < order - 1:
+                        turned[0] += T[b, b, j] * X[a, b]
+                    elif a:
+                        turned.insert(0, T[b, b, j] * X[a, b])
+            yield found
 
-    def seen(self, rows: Array, strips: Iterable[Array]) -> Array:
+    def add(self, strips: Strips, weights: Array, others: Strips) -> None:
+        """Add to each X its weights[i, j] times the other one, which is used up."""
+        for (i, j), X, other in zip(self._strips, strips, others, strict=True):
+            X += np.multiply(other, weights[i, j], out=other)
+
+    def seen(self, rows: Array, strips: Strips) -> Array:
         """Return the matrix of rows[i]·X·rows[j]ᵀ."""
         rows, found = rows.T.copy(), np.empty(0)
         for (i, j), X in zip(self._strips, strips, strict=True):
@@ -84,12 +100,12 @@ class Stein:
             found[i, j], found[j, i] = part, part.T
         return found
 
-    def sizes(self, rows: Array, strips: Iterable[Array]) -> Array:
+    def sizes(self, rows: Array, strips: Strips) -> Array:
         """Return the diagonal of what is `seen`, if nothing in it were to cancel."""
         own = np.concatenate([abs(X.diagonal(0, 2, 3)) for X in strips], axis=-1)
         return np.einsum("ia,abi,ib->i", abs(rows), own, abs(rows))
 
-    def largest(self, scale: Array, strips: Iterable[Array]) -> float:
+    def largest(self, scale: Array, strips: Strips) -> float:
         """Return the largest entry of scale[i]·X·scale[j]."""
         each = zip(self._strips, strips, strict=True)
         return np.max(
@@ -97,11 +113,11 @@ class Stein:
         )
 
 
-def _sum(first: Array, second: Array) -> Array:
+def _sum(first: Array, second: Array | list[Array]) -> Array:
     """Return the sum of the products along the first axis."""
-    if len(first) > 4:
+    if len(first) > 4 and isinstance(second, np.ndarray):
         return np.einsum("k...,k...->...", first, second)
-    total = first[0] * second[0] if len(first) else np.zeros(())
+    total = first[0] * second[0]
     for k in range(1, len(first)):
         total += first[k] * second[k]
     return total

@@ -1,5 +1,6 @@
 """The samples of a least-squares problem, and how their gradients scatter about the mean."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -27,9 +28,6 @@ _PANEL = 64
 
 #: Up to this many features, a sparse Hessian is factored as a dense one.
 _FACTORED = 4000
-
-#: The Hessian in the coordinates of its modes is I only to about this.
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,37 +91,99 @@ class Samples:
         return not self.residuals.any()
 
 
-class Scatter:
-    """The covariance, over the samples, of Wᵀ∇f_i at the point x* + Wu. The ridge has no part."""
+def _in_parts(real: Callable[..., Array]) -> Callable[..., Array]:
+    """Let a real linear map take complex numbers, without a complex copy of the data."""
 
-    def __init__(self, samples: Samples, W: Array) -> None:
+    def both(self: "Scatter", X: Array, *rest: bool) -> Array:
+        if np.iscomplexobj(X):
+            return real(self, X.real, *rest) + 1j * real(self, X.imag, *rest)
+        return real(self, X, *rest)
+
+    return both
+
+
+class Scatter:
+    """The covariance, over the samples, of Wᵀ∇f_i at the point x* + Wu. The ridge has no part.
+
+    A covariance P of u adds F·Fᵀ·P − D ∘ P, where FᵀP holds z_iᵀPz_i for each sample z_i = Wᵀx_i.
+    D is `root` times its transpose, and stands for the product on both sides with G, the Hessian
+    less its ridge. Unless W `is_plain`, G is not diagonal; then D is 1, and F has the rest.
+    """
+
+    def __init__(self, samples: Samples, W: Array, is_plain: bool) -> None:
         self._samples, self._W, X = samples, W, samples.X
         if isinstance(X, np.ndarray) or len(samples) * len(W) <= 16 * _RUN:
             X = X @ W
-        run = max(1, _RUN // len(W))
-        self._Z, self._runs = X, [slice(k, k + run) for k in range(0, len(samples), run)]
-        self._gram = gram = self._mean_outer(np.ones(len(samples)))
-        # It is I less the ridge's part, which only a preconditioner keeps from being diagonal.
-        is_diagonal = abs(np.triu(gram, 1)).max() <= _ROUNDING
-        self._scales = np.outer(gram.diagonal(), gram.diagonal()) if is_diagonal else None
+        self.count, run = len(samples), max(1, _RUN // len(W))
+        self._Z, self._runs = X, [slice(k, k + run) for k in range(0, self.count, run)]
+        self.is_plain = is_plain or not samples.ridge
+        self.root = 1 - samples.ridge * is_plain * np.vecdot(W.T, W.T)
+        #: Whether single precision is the quicker.
+        self.has_rough = len(W) >= _WIDE and not sparse.issparse(X)
+        #: A vector that has a positive product with FᵀP, for every P ⪰ 0.
+        self.even = np.r_[np.ones(self.count), [] if self.is_plain else np.eye(len(W)).ravel()]
+
+    @cached_property
+    def _gram(self) -> Array:
+        return self._mean_outer(np.ones(self.count))
+
+    @cached_property
+    def _rest(self) -> tuple[Array, Array]:
+        g, vectors = np.linalg.eigh(self._gram)
+        return vectors, np.sqrt((1 - np.outer(g, g)).clip(0))
+
+    @_in_parts
+    def times(self, w: Array, rough: bool = False) -> Array:
+        """Return Fw, a symmetric matrix; if `rough`, it may be found in single precision."""
+        w, unit = self._rounded(w, rough)
+        total = self._mean_outer(w[: self.count] * math.sqrt(self.count))
+        if not self.is_plain:
+            V, sizes = (part.astype(w.dtype, copy=False) for part in self._rest)
+            half = V @ (sizes * w[self.count :].reshape(V.shape)) @ V.T
+            total += (half + half.T) / 2
+        return total * unit
+
+    @_in_parts
+    def transposed(self, P: Array, rough: bool = False) -> Array:
+        """Return FᵀP."""
+        P, unit = self._rounded(P, rough)
+        w = self._forms(P) / math.sqrt(self.count)
+        if not self.is_plain:
+            V, sizes = (part.astype(P.dtype, copy=False) for part in self._rest)
+            w = np.r_[w, (sizes * (V.T @ P @ V)).ravel()]
+        return w * unit
+
+    def _rounded(self, X: Array, rough: bool) -> tuple[Array, np.float64]:
+        """Return X in units that single precision can hold, and that unit."""
+        if not (rough and self.has_rough):
+            return np.ascontiguousarray(X), np.float64(1)
+        unit = np.float64(abs(X).max() or 1)
+        return (X / unit).astype(np.float32), unit
+
+    def squares(self, groups: Array) -> Array:
+        """Return (z_i ∘ z_i)ᵀ·groups for each sample."""
+        parts = self._parts(groups)
+        return np.vstack([(Z @ self._W if sparse.issparse(Z) else Z) ** 2 @ groups for Z in parts])
 
     def at(self, u: Array) -> Array:
         """Return it at one point."""
         errors = self._samples.residuals + self._along(u)
         return self._mean_outer(errors**2) - np.outer(mean := self._mean(errors), mean)
 
-    def crossed(self, u: Array) -> Array:
-        """Return the part of it that is linear in u."""
-        if np.iscomplexobj(u):
-            return self.crossed(u.real) + 1j * self.crossed(u.imag)
+    def crossed(self, u: Array) -> tuple[Array, Array]:
+        """Return the w and the A for which Fw + A is the part of it that is linear in u."""
         residuals, moved = self._samples.residuals, self._along(u)
-        means = np.outer(self._mean(residuals), self._mean(moved))
-        return self._mean_outer(2 * residuals * moved) - means - means.T
+        w = np.zeros(len(self.even), u.dtype)
+        w[: self.count] = 2 * residuals * moved / math.sqrt(self.count)
+        means = np.outer(-self._mean(residuals), self._mean(moved))
+        return w, means + means.T
 
+    @_in_parts
     def _along(self, u: Array) -> Array:
         """Return z_iᵀu for each sample z_i = Wᵀx_i."""
         return self._Z @ (self._W @ u if sparse.issparse(self._Z) else u)
 
+    @_in_parts
     def _mean(self, weights: Array) -> Array:
         """Return the mean of weight·z_i."""
         mean = self._Z.T @ weights / len(weights)
@@ -134,28 +194,13 @@ class Scatter:
         """It at u = 0."""
         return self.at(np.zeros(len(self._W)))
 
-    @cached_property
-    def gain(self) -> float:
-        """About the most by which `added` magnifies a matrix."""
-        identity = np.eye(len(self._W))
-        return float(np.linalg.norm(self.added(identity, True), np.inf))
-
-    def added(self, P: Array, rough: bool = False) -> Array:
-        """Return what a covariance P of u adds: the mean of (H_i − H)·P·(H_i − H).
-
-        If `rough`, it may be found in single precision, which takes half the time.
-        """
-        if np.iscomplexobj(P):
-            return self.added(P.real.copy(), rough) + 1j * self.added(P.imag.copy(), rough)
+    def added(self, P: Array) -> Array:
+        """Return what a covariance P of u adds: the mean of (H_i − H)·P·(H_i − H)."""
         if len(P) <= NARROW:
             return (self._fourth_moments @ P.ravel()).reshape(P.shape)
-        if rough and len(P) >= _WIDE and not sparse.issparse(self._Z):
-            unit = abs(P).max() or 1
-            total = self._mean_outer(self._forms((P / unit).astype(np.float32))) * np.float64(unit)
-        else:
-            total = self._mean_outer(self._forms(P))
-        total -= self._gram @ P @ self._gram if self._scales is None else self._scales * P
-        return total
+        G = self.root if self.is_plain else self._gram
+        less = G * P * G[:, None] if self.is_plain else G @ P @ G
+        return self._mean_outer(self._forms(P)) - less
 
     @cached_property
     def _fourth_moments(self) -> Array:
@@ -208,40 +253,3 @@ class Scatter:
                     chosen *= np.sqrt(sign * w[own])[:, None]
                     combine(total, chosen.T @ chosen, out=total)
         return total
-
-
-class Factor:
-    """An F with which a `Scatter` adds F·Fᵀ·P − D ∘ P, where D is `root` times its transpose.
-
-    FᵀP holds z_iᵀPz_i for each sample. D stands for the product with G, the Hessian less its
-    ridge, on both sides. Where G is no function of the eigenvalues, D is 1 and F has the rest.
-    """
-
-    def __init__(self, scatter: Scatter, is_plain: bool) -> None:
-        self._scatter, samples, W = scatter, scatter._samples, scatter._W
-        self.root = 1 - samples.ridge * is_plain * np.vecdot(W.T, W.T)
-        self._count, self._rest = len(samples), None
-        #: A vector that has a positive product with FᵀP, for every P ⪰ 0.
-        self.even = np.ones(len(samples))
-        self.is_plain = is_plain or not samples.ridge
-        if not self.is_plain:
-            g, vectors = np.linalg.eigh(scatter._gram)
-            self._rest = vectors, np.sqrt((1 - np.outer(g, g)).clip(0))
-            self.even = np.r_[self.even, np.eye(len(g)).ravel()]
-
-    def times(self, w: Array) -> Array:
-        """Return Fw, a symmetric matrix."""
-        total = self._scatter._mean_outer(w[: self._count] * np.sqrt(self._count))
-        if self._rest is not None:
-            V, sizes = self._rest
-            half = V @ (sizes * w[self._count :].reshape(V.shape)) @ V.T
-            total += (half + half.T) / 2
-        return total
-
-    def transposed(self, P: Array) -> Array:
-        """Return FᵀP."""
-        w = self._scatter._forms(P) / np.sqrt(self._count)
-        if self._rest is None:
-            return w
-        V, sizes = self._rest
-        return np.r_[w, (sizes * (V.T @ P @ V)).ravel()]

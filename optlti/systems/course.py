@@ -16,7 +16,7 @@ from optlti.systems.minibatch import mean_squares
 from optlti.systems.moments import Moments
 
 #: A shift of an expansion costs about as much as this many steps, and none pays for the second.
-_STEPS, _FEW = 4, 50
+_STEPS, _FEW = 3, 50
 
 #: The limit on the shifts is that on the work, but from the first of these to the second.
 _SHIFTS = 150, 1200
@@ -33,8 +33,8 @@ Curve = Callable[[Array], Array]
 class Course:
     """The output Cz of the method with this `Algorithm` matrix and these closed `modes`.
 
-    `growth` gives the logarithm of its root-mean-square rate, which a short run does not need.
-    The error that is allowed may be `looser` by a factor.
+    `growth` gives the logarithm of its root-mean-square rate to three digits, which a short run
+    does not need. The error that is allowed may be `looser` by a factor.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class Course:
         else:
             steady, left = self._floors(state, last)
             # A curve that does not fall far has digits to spare.
-            looser = self._looser * min(max(1e4 * (steady + left), 1), 100)
+            looser = self._looser * min(max(1e5 * (steady + left), 1), 1e4)
             if 0 < steady < 100:
                 parts = [leaps(looser, last, state, self._moments.noise)]
             else:

@@ -12,7 +12,7 @@ both if that value is not far above the start.
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 
@@ -20,12 +20,13 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import expansion, positive
 from optlti.numerics.expansion import Expansion, Term
-from optlti.numerics.stein import Stein, exponential
+from optlti.numerics.stein import Stein, Strips, exponential
 from optlti.numerics.triangular import Triangular
 from optlti.systems.minibatch import Sampling
 
-#: The share of W that may be left out. What a start adds may fall far below its first size.
-_TOLERANCE, _FROM_A_START = 1e-12, 1e-15
+#: The relative error of each solve, and the least share of W that is left out. What a start adds
+#: may fall far below its first size.
+_TOLERANCE, _FROM_A_START = 3e-11, 1e-15
 
 #: The moments are damped by the exponential of this over the horizon, past which nothing matters.
 _DAMPING = 3.0
@@ -47,7 +48,7 @@ class Leaps:
         self, sampling: Sampling, matrix: Array, modes: Triangular, growth: float, weights: Array,
         looser: float, last: int, state: Array | None = None, steady: Array | None = None,
     ) -> None:  # fmt: skip
-        self._scatter, self._share, self._weights = sampling.frame.scatter, sampling.share, weights
+        self._frame, self._share, self._weights = sampling.frame, sampling.share, weights
         self._stein, lam, order = Stein(modes), sampling.frame.modes.values, len(matrix) - 2
         form, query = self._stein.form, matrix[order, :order]
         drive = np.outer(lam, matrix[:, order])
@@ -59,8 +60,8 @@ class Leaps:
         self._has_mean = state is not None and not sampling.samples.is_fitted
         self._start: Array | None = None
         if state is None:
-            self._scale, self._tolerance, slowest = 1 / lam, _TOLERANCE, max(2 * growth, 0)
-            self._first = self._share * self._scatter.at_minimizer
+            self._scale, self._tolerance, slowest = 1 / lam, _TOLERANCE, 2 * growth
+            self._first = self._share * sampling.frame.scatter.at_minimizer
         else:
             away, seen = sampling.frame.inverse @ state.T, weights.diagonal()
             self._start = (form.inverse @ away[..., None])[..., 0]
@@ -70,11 +71,15 @@ class Leaps:
             self._tolerance, self._first = _FROM_A_START, np.zeros(weights.shape)
             slowest = max(2 * growth, self._logs.real.max() if self._has_mean else -math.inf)
         damping = slowest + max(_DAMPING / last, abs(slowest) * _DAMPING / _RANGE)
+        if state is None:  # the increments are summed, and the damping magnifies their errors
+            damping = max(damping, 0)
+            self._tolerance *= math.exp(-min(damping * last, _DAMPING))
         self.last, self._margin = last, damping - 2 * growth
         self._tolerance *= looser
         self._steady, constant = list[Array](), self._through * self._first
         if steady is not None:
-            self._steady = list(self._stein.solved(0j, self._stein.outer(self._drive, steady)))
+            kicks = self._stein.outer(self._drive, steady)
+            self._steady = [X for (X,) in self._stein.solved(0j, kicks)]
             constant = self._stein.seen(self._output, self._steady).real + self._through * steady
         self.curve = Expansion(damping, state is None, float(np.vdot(weights, constant)))
 
@@ -82,7 +87,7 @@ class Leaps:
     def _poles(self) -> Array:
         """Those of the damped pairs of modes, and real ones up to the slowest that L has."""
         single = expansion.distinct(self._logs - self.curve.growth / 2)
-        few = single[:: 1 + len(single) // 100]
+        few = next(x for k in count() if len(x := expansion.distinct(single, 1.5**k)) <= 100)
         pairs = np.r_[(few[:, None] + np.r_[few, few.conj()]).ravel(), 2 * single, 2 * single.real]
         moved = -np.geomspace(self._margin, -pairs.real.max(), 100)
         mean = self._logs.ravel() - self.curve.growth if self._has_mean else []
@@ -90,12 +95,12 @@ class Leaps:
 
     def forecast(self, most: float) -> int:
         """Return about how many shifts it takes, or a number past `most`."""
-        count = 0
+        taken = 0
         for shift, left in expansion.shifts(self._poles):
-            count += len(expansion.members(shift))
-            if left < self._tolerance or count > most:
+            taken += len(expansion.members(shift))
+            if left < self._tolerance or taken > most:
                 break
-        return count
+        return taken
 
     def run(self, most: float, matrix: bool = False) -> Array:
         """Expand the `curve` in up to `most` shifts; return the last E[zzᵀ] if `matrix` is set."""
@@ -122,19 +127,22 @@ class Leaps:
                 log, inside = one.conjugate() - curve.growth, -math.expm1(2 * one.real)
                 value = exponential(one.conjugate())[0]
                 solved = None if mean is None else self._solved_mean(log, mean)
+                Y, unit = zip(*stein.solved(log, W, stein.outer(drive)), strict=True)
                 if one == shift:
-                    noise = self._noise(log, W, solved, left)
+                    noise = self._noise(log, Y, unit, solved, left)
                 else:  # by partial fractions, from that of its conjugate
                     both = (value * noise.conj()).imag / value.imag
                     noise = (inside * both - noise.conj()) / value.conjugate()
-                kicks = stein.outer(drive, exponential(log)[0] * noise)
-                Y = list(stein.solved(log, map(np.add, W, kicks)))
+                stein.add(Y, exponential(log)[0] * noise, unit)
                 output = stein.seen(self._output, Y) + self._through * noise
                 bulk = float(self._weights.diagonal() @ stein.sizes(self._output, Y))
                 curve.add(Term(one, complex(np.vdot(self._weights, output)), bulk, left))
                 yield output
-                for k, strip in enumerate(W):
-                    W[k] = (inside * Y.pop(0) - strip) * (1 / value)
+                for old, new in zip(W, Y, strict=True):
+                    new *= inside
+                    new -= old
+                    new *= 1 / value
+                W = list(Y)
                 mean = None if mean is None or solved is None else (inside * solved - mean) / value
             if not np.iscomplexobj(stein.form.T):
                 W = [strip.real for strip in W]
@@ -151,25 +159,23 @@ class Leaps:
         np.einsum("...ii->...i", shifted)[:] = -np.expm1(log + self._logs)
         return np.linalg.solve(shifted, mean[..., None])[..., 0]
 
-    def _noise(self, log: complex, W: list[Array], mean: Array | None, left: float) -> Array:
+    def _noise(
+        self, log: complex, Y: Strips, unit: Strips, mean: Array | None, left: float
+    ) -> Array:
         """Return the covariance of the batch's error under the moments (I − ζL)⁻¹W.
 
-        It takes fewer digits the less is `left` of the first W.
+        Without that error they are Y, and a `unit` of it adds so much. It takes fewer digits the
+        less is `left` of the first W.
         """
-        stein, scatter = self._stein, self._scatter
+        stein, frame = self._stein, self._frame
 
         def real(X: Array) -> Array:
-            return X if log.imag % math.pi else np.ascontiguousarray(X.real)
+            return X if log.imag % math.pi else X.real
 
-        K = real(stein.seen(self._query, stein.solved(log, stein.outer(self._drive))))
-        K *= exponential(log)[0] * self._share
-        P = real(stein.seen(self._query, stein.solved(log, W))) * self._share
-        first = positive.norm(self._first)
-        matters = min(left, scatter.gain * positive.norm(P) / first) if first else left
-        direct = scatter.added(P, positive.ROUGH * matters < self._tolerance)
+        K = real(stein.seen(self._query, unit)) * (exponential(log)[0] * self._share)
+        P = real(stein.seen(self._query, Y)) * self._share
+        w = A = np.zeros(())
         if mean is not None:
-            direct += scatter.crossed(real((self._query * mean).sum(axis=1)) * self._share)
-        size = max(positive.norm(direct) / min(left, 1), first)
-        return positive.fixed_point(
-            lambda X, rough: scatter.added(K * X, rough), direct, self._tolerance * size
-        )
+            w, A = frame.scatter.crossed(real((self._query * mean).sum(axis=1)) * self._share)
+        enough = self._tolerance * positive.norm(self._first)
+        return frame.feedback.solved(K, P, A, w, enough, self._tolerance / min(left, 1))

@@ -14,6 +14,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.problems.base import Problem
 from optlti.problems.samples import Scatter
+from optlti.systems.feedback import Feedback
 
 #: The most operations for the moments on their way: some minutes on one core.
 MAX_WORK = 1e13
@@ -56,7 +57,8 @@ class Whitening:
         self.modes, V = problem.eigenbasis()
         root = np.sqrt(self.modes.values)
         self.W, self.inverse = V / root, problem.inverse_eigenbasis() * root[:, None]
-        self.scatter = Scatter(problem.samples, self.W)
+        self.scatter = Scatter(problem.samples, self.W, problem.preconditioner is None)
+        self.feedback = Feedback(self.scatter, self.modes.values)
 
 
 #: A search over a method's parameters builds many systems on one problem.

@@ -7,10 +7,9 @@ point of a positive map, and the method is stable in mean square if the map's ra
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from scipy.optimize import brentq
 
 from optlti.algorithms.method import Method
 from optlti.core.checks import Array
@@ -127,7 +126,11 @@ class Moments(Sampling):
 
     @cached_property
     def growth(self) -> float:
-        """The logarithm of the root-mean-square rate, or −inf if the batch adds nothing to it.
+        """The logarithm of the root-mean-square rate, or −inf if the batch adds nothing to it."""
+        return self.growth_to(0.0)
+
+    def growth_to(self, share: float) -> float:
+        """Return the `growth` to rounding, or to this share of itself.
 
         It is the one at which the map has the radius 1, once its responses are damped by it. That
         is searched for by the logarithm of its excess over the slowest pole.
@@ -139,7 +142,6 @@ class Moments(Sampling):
         # Beside a pole that rings undamped, the search must not begin within its rounding.
         size = max(abs(base), 1e-8 * abs(logs.flat[logs.real.argmax()].imag), 1e-30)
 
-        @cache
         def surplus(t: float) -> float:
             growth = base + size * math.exp(t)
             with np.errstate(over="ignore", invalid="ignore"):
@@ -147,22 +149,37 @@ class Moments(Sampling):
             is_root = abs(found - 1) * min(max(math.exp(t), 1e-9), 1) < self._rounding
             return 0.0 if is_root else math.log(min(max(found, 1e-300), 1e300))
 
-        lowest, highest = math.log(1e-14), math.log(300 / size)
-        here, reach, slope = min(self.hint.place, highest), 1.0, self.hint.slope
-        for _ in range(64):  # beside a simple pole, the radius is inversely as the excess
-            step = surplus(here) / slope * (1 + reach / 8) + math.copysign(1e-13, surplus(here))
-            there = min(max(here + min(max(step, -4 * reach), 2 * reach), lowest), highest)
-            if there != here:
-                slope = min(max((surplus(here) - surplus(there)) / (there - here), 1e-3), 4)
-            if surplus(here) * surplus(there) <= 0:
+        lowest, highest = math.log(max(share, 1e-14)), math.log(300 / size)
+        # For a few digits, the excess is mostly too small to count.
+        t = min(max(self.hint.place, lowest), highest) if not share else lowest * self.stable
+        low, high, slope, reach = -math.inf, math.inf, self.hint.slope, 1.0
+        tried = list[tuple[float, float]]()
+        for _ in range(200):  # secants, which a bracket holds in
+            if not (value := surplus(t)):
                 break
-            if there == lowest:
-                return -math.inf
-            if there == highest:
-                return math.inf
-            here, reach = there, 2 * reach
-        t = brentq(surplus, here, there, xtol=1e-13 / min(1, math.exp(max(here, there))))
-        found, self.hint.place, self.hint.slope = base + size * math.exp(t), t, slope
+            if t == (highest if value > 0 else lowest):
+                return math.copysign(math.inf, value)
+            low, high = (t, high) if value > 0 else (low, t)
+            moves = [math.inf, math.inf, *(abs(t - place) for place, _ in tried)]
+            if tried:
+                slope = max((tried[-1][1] - value) / (t - tried[-1][0]), 1e-9)
+            tried.append((t, value))
+            step, fine = value / slope, 25 * self._rounding / min(1, math.exp(t))
+            enough = max(fine, min(share * abs(base / size * math.exp(-t) + 1), 1))
+            if high - low <= enough or abs(step) * (10 * moves[-1] + abs(step)) <= min(fine, 1e-6):
+                t = min(max(t + step, low), high)
+                break
+            if high - low == math.inf:
+                step, reach = min(max(step, -4 * reach), 2 * reach), 2 * reach
+            elif not (low < t + step < high and abs(step) < moves[-2] / 2 and len(tried) < 30):
+                step = (low + high) / 2 - t
+            t = min(max(t + math.copysign(max(abs(step), enough / 2), step), lowest), highest)
+        else:
+            raise positive.stalled()
+        found = base + size * math.exp(t)
+        self.hint.place, self.hint.slope = t, min(max(slope, 1e-3), 4)
+        if abs(found) > 1e-6 * size:
+            return found
         return min(found, -1e-300) if self.stable else max(found, 0.0)
 
     @cached_property
@@ -170,11 +187,8 @@ class Moments(Sampling):
         """The steady covariance of the batch's error, in the frame."""
         if not self.stable:
             raise self.refusal()
-        scatter = self.frame.scatter
-        return positive.fixed_point(
-            lambda X, rough: scatter.added(self._steady_gramian * X, rough),
-            scatter.at_minimizer * self.share,
-        )
+        K, first = self._steady_gramian, self.frame.scatter.at_minimizer * self.share
+        return self.frame.feedback.solved(K, 0 * K, first, np.zeros(()), 0, 0)
 
     @property
     def spread(self) -> Array:

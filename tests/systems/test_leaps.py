@@ -7,6 +7,7 @@ from flint import fmpz_mat
 from oracles import draws
 
 import optlti as ol
+from optlti.numerics.expansion import Expansion
 from optlti.problems import samples
 from optlti.systems import course, minibatch
 
@@ -64,6 +65,8 @@ def test_against_powers_of_every_batch(seed, leaping):
 @pytest.mark.parametrize("seed", draws(24))
 def test_a_run_from_a_start_against_every_batch(seed, monkeypatch):
     monkeypatch.setattr(course, "_STEPS", 0.01)
+    monkeypatch.setattr(samples, "NARROW", 16 * (seed % 5 < 3))
+    monkeypatch.setattr(samples, "_WIDE", 1)
     random, (X, y) = np.random.default_rng(seed), regression(seed)
     y = X @ [1, -2, 0.5] if seed % 3 == 0 else y
     problem, start = ol.least_squares(X, y), 30 * random.standard_normal(3)
@@ -103,6 +106,36 @@ def test_many_features_against_single_steps(lr, momentum, options, monkeypatch):
     np.testing.assert_allclose(found / sizes / sizes[:, None], Y / sizes / sizes[:, None], 0, 1e-9)
 
 
+@pytest.mark.parametrize("seed", draws(14))
+def test_awkward_data_in_single_precision_against_every_batch(seed, monkeypatch):
+    """They take the solver for many features, which iterates over the samples."""
+    for module, name, value in (
+        (samples, "NARROW", 0),
+        (samples, "_WIDE", 1),
+        (course, "_STEPS", 0.01),
+    ):
+        monkeypatch.setattr(module, name, value)
+    random, kind = np.random.default_rng(seed), seed % 7
+    X, y = regression(seed, 3 if kind == 0 else 12, 4)
+    X = X * [
+        1,
+        np.geomspace(0.01, 1, 4),
+        np.exp(random.standard_normal((len(X), 1))),
+        abs(X) > 0.8,
+        np.c_[5 / X[:, 0], np.ones((len(X), 3))],  # an intercept
+        1,
+        1,
+    ][kind]  # fmt: skip
+    ridge, P = 0.2 * (kind in (0, 3, 5)), np.diag([1, 2, 0.5, 3]) + 0.2 if kind > 4 else None
+    problem = ol.least_squares(X, y, ridge, preconditioner=P)
+    method = METHODS[seed % 9](problem, 10 ** random.uniform(-1.5, 0) / problem.L)
+    system, exact = method.with_minibatch(1), Enumerated(method.plant, X, y, ridge, 1, P=P)
+    expected = np.trace(exact.transient(200), axis1=1, axis2=2)
+    np.testing.assert_allclose(ol.variance_response(system, 200).outputs, expected, rtol=1e-9)
+    if exact.rate() < 1 - 1e-4:  # past which the oracle loses digits
+        assert ol.variance(system) == pytest.approx(exact.covariance().trace(), rel=1e-9)
+
+
 @pytest.mark.parametrize("share", [1e-30, 1e-9, 1 - 1e-6, 1 + 1e-6])
 def test_one_feature_has_a_closed_form_at_any_step(share):
     x, y = np.array([1.0, 2, -1, 3]), np.array([1.0, 0, 2, 1])
@@ -115,6 +148,18 @@ def test_one_feature_has_a_closed_form_at_any_step(share):
     found = ol.variance_response(system)
     expected = -(alpha**2) * noise / gap * np.expm1(found.time * np.log1p(-gap))
     np.testing.assert_allclose(found.outputs, expected, rtol=5e-9)
+
+
+def test_a_lone_fast_pole_gets_its_shifts(monkeypatch):
+    """At a tiny step all the modes share it, and it is one among over a hundred slow ones."""
+    taken, add = [], Expansion.add
+    monkeypatch.setattr(Expansion, "add", lambda *both: taken.append(add(*both)))
+    random = np.random.default_rng(0)
+    X = np.linalg.qr(random.standard_normal((150, 120)))[0] * np.geomspace(1, 12, 120)
+    for keep in (119, 120):
+        problem = ol.least_squares(X[:, :keep], random.standard_normal(150))
+        ol.variance_response(ol.sgd(problem, 1e-3, 0.5).with_minibatch(16))
+    assert len(taken) < 120
 
 
 def test_a_diverging_curve_overflows_to_infinity():

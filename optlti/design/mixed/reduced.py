@@ -22,7 +22,6 @@ from optlti.core.checks import MAX_DENSE_ENTRIES, Array
 from optlti.design.mixed.by_pairs import Channels, Covariance, affine
 from optlti.design.mixed.products import FINEST, Kernel, Products
 from optlti.numerics.exact import Polynomial, rational
-from optlti.problems.samples import Factor
 from optlti.systems.moments import Moments
 from optlti.systems.system import System
 
@@ -42,7 +41,7 @@ class Basis:
     def __init__(self, first: System, moments: Moments) -> None:
         self.first, self.modes, self.lock = first, moments.frame.modes, Lock()
         self.ends, self.shares = affine(self.modes)
-        self.factor = F = Factor(moments.frame.scatter, first.problem.preconditioner is None)
+        self.factor = F = moments.frame.scatter
         most = MAX_DENSE_ENTRIES // (len(self.modes) ** 2 // 2 + len(F.even))
         most = min(max(most, _MOST // 4), _MOST)
         self._products, self._w = Products(self.modes.values, most), np.zeros((most, len(F.even)))
@@ -50,7 +49,7 @@ class Basis:
         #: How many vectors have joined the basis.
         self.age, C = 0, ByBatches(first, "transfer", "modal").view_of_modes
         self._products.append(C.T @ C)
-        self._products.append(moments.frame.scatter.at_minimizer)
+        self._products.append(F.at_minimizer)
         self._w[_PROBES] = np.random.default_rng(0).standard_normal(self._w[_PROBES].shape)
         for probe in self._w[_PROBES]:
             self._products.append(F.times(probe))
