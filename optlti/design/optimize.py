@@ -58,10 +58,9 @@ def _surrogate(family: Family, points: Array) -> Surrogate:
 def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]:
     """Return the optimum of the surrogate, again after each correction; the last comes first."""
     surrogate, levels = land.surrogate, land.surrogate.levels(goal)
-    if surrogate.resolution and goal.objective == "variance" and levels.get("rate"):
-        # It falls steeply to critical damping, where the mean must be a little faster than asked.
-        regions = regions + land.family.faster(1.1 * levels["rate"])
-    starts = _starts(land, regions, goal.objective, levels)
+    starts = (_batch_starts if surrogate.resolution else _starts)(
+        land, regions, goal.objective, levels
+    )
     if not starts:
         raise land.refusal or ValueError("No member of the family could be measured.")
     tolerance = FINE if land.family.is_quick else _COARSE
@@ -109,6 +108,24 @@ def _starts(land: Landscape, regions: list[Array], objective: str, levels: Level
         ranks = land.ranks(points, objective, levels)
         found += [(ranks[i], points[i]) for i in land.family.starts(points, ranks)]
     return [x for rank, x in sorted(found, key=lambda one: one[0]) if rank != REFUSED]
+
+
+def _batch_starts(
+    land: Landscape, regions: list[Array], objective: str, levels: Levels
+) -> list[Array]:
+    """Under a minibatch a rate or a variance has one valley, and another at critical damping.
+
+    The variance falls steeply into that, where the mean must be a little faster than asked.
+    """
+    faster, most = land.family.faster(1.1 * levels.get("rate", 0) or -1e-12), None
+    if faster and objective in ("variance", "rate") and set(levels) == {"rate"}:
+        points, most = np.vstack(regions), 1
+        found = (land.slack(x, [("rate", 0.0)]) for x in points)  # far quicker than a rate
+        if any(stable := [one is not None and bool(one[0].min() > 0) for one in found]):
+            regions = [points[stable]]
+    starts = _starts(land, regions, objective, levels)[:most]
+    is_limited = objective == "variance" and levels.get("rate")
+    return starts + _starts(land, faster if is_limited else [], objective, levels)[:2]
 
 
 def _settled(
