@@ -1,6 +1,7 @@
 """The search that closes in on the worst peak, with proofs from above and runs from below."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -57,7 +58,22 @@ class Bracket:
 
     def peak(self, known: Reach) -> tuple[float, Reach]:
         """Return a bound for all steps, and the furthest run, given one that is known."""
-        course, memory, tried = self.course, self.memory, Tried()
+        *_, reach = self.runs(known, tried := Tried())
+        return self.proved(tried), reach
+
+    def proved(self, tried: Tried) -> float:
+        """Return the least bound for all steps that survives the exact check."""
+        if (square := _proved(tried)) is None:
+            raise PeakLost(
+                "The method has a certificate, but converges so slowly that rounding in the solver "
+                "hides every bound on its peak. Regularize the problem, take a faster method, or "
+                "allow a smaller relative_error."
+            )
+        return _root(max(square, *self.course.early))
+
+    def runs(self, known: Reach, tried: Tried) -> Iterator[Reach]:
+        """Yield the furthest run as the search goes on, and keep its unproved claims in `tried`."""
+        course, memory = self.course, self.memory
         reach = Reach.of(np.sqrt(course.early.astype(float))).further(known)
         last = max(course.lag + memory + 6, math.ceil(1.5 * reach.step))
         typical = max(reach.distance, course.output_gain) or 1.0
@@ -75,6 +91,7 @@ class Bracket:
                 reach = reach.further(Reach.of(witness.reached(*self._at(step, memory, typical))))
             if self._agree(claim, reach.distance):
                 break
+            yield reach
             helped = claim < shorter * (1 - 1e-3) or reach.step >= last - 1
             if short and helped and self.affordable(2 * last, memory) > 1.2 * last:
                 last, shorter = max(2 * last, math.ceil(1.5 * reach.step)), claim
@@ -86,13 +103,7 @@ class Bracket:
                     reach = reach.further(self._exactly(step, typical))
                 break
             memory, shorter, simpler = 2 * memory, math.inf, claim
-        if (square := _proved(tried)) is None:
-            raise PeakLost(
-                "The method has a certificate, but converges so slowly that rounding in the solver "
-                "hides every bound on its peak. Regularize the problem, take a faster method, or "
-                "allow a smaller relative_error."
-            )
-        return _root(max(square, *course.early)), reach
+        yield reach
 
     def at(self, step: int, bound: float, budget: float) -> tuple[float, float]:
         """Return a distance reached at one step and a bound on it, given one for all steps."""

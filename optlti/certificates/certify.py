@@ -126,12 +126,17 @@ class Certificate:
         return self._peaks[start]
 
     def _peak(self, start: str) -> PeakBound | None:
+        bracket = self._bracket(start, max(self._tol, PEAK_TOL))
+        if bracket is None:
+            return None
+        return PeakBound.of(bracket, hump(self.system, start=start), start)
+
+    def _bracket(self, start: str, tol: float) -> Bracket | None:
         (row,), starts = exact_sides(self.system.method)
         if self._method is None or not self._noiseless.feasible:
             return None
         course = Course.of(self._method, self.relative_error, row, starts[start])
-        bracket = Bracket(course, self._memory or 1, max(self._tol, PEAK_TOL))
-        return PeakBound.of(bracket, hump(self.system, start=start), start)
+        return Bracket(course, self._memory or 1, tol)
 
     @cached_property
     def _method(self) -> Normalized | None:

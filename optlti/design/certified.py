@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from itertools import tee
 from typing import ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from scipy.optimize import minimize
 from optlti.algorithms import tunings
 from optlti.analysis.hump import hump
 from optlti.analysis.rate import Rate
+from optlti.certificates.bracket import Reach, Tried
 from optlti.certificates.certify import Certificate, certify
 from optlti.core.checks import Array
 from optlti.core.progress import Bar, progress
@@ -43,8 +45,10 @@ _FIGURES: dict[
 }
 
 #: While it searches, it takes these cheaper bounds, which are at most a little above the real ones.
-#: A high peak takes seconds to close in on, so a rough look comes first.
-_VARIANCE_MEMORY, _PEAK_TOLS = 3, (0.1, 1e-3)
+_VARIANCE_MEMORY, _PEAK_TOL = 3, 1e-3
+
+#: Where 1 − ρ is above this, the solver's claim for a peak is checked only on the result.
+_SURE = 1e-4
 
 #: The weight of the penalty at first, and where no point has met the limits.
 _WEIGHT, _STRICT = 4.0, 300.0
@@ -128,11 +132,9 @@ class _Costs:
         self._levels = {name: _level(name, limit) for name, limit in goal.limits.items()}
         self._weight, self._least = _WEIGHT, math.inf
         self._met: dict[Point, float] = {}
-        self._certificate, self._proved = cache(self._certify), cache(self._prove)
-        self._peak = cache(lambda x, tol: certify(self._certificate(x).system, tol=tol).hump())
-        self._stages = [
-            (name, tol) for name in self._names for tol in (_PEAK_TOLS if name == "hump" else [0])
-        ]
+        self._certificate = cache(self._certify)
+        #: Each is left at its start, and copies of it replay what has been worked out.
+        self._proved = cache(lambda x, name: tee(self._prove(x, name), 1)[0])
 
     def admissible(self) -> list[Array]:
         """Return the best few points that met the limits, the best first."""
@@ -232,10 +234,12 @@ class _Costs:
         """Return the levels of a point, or lower ones if even those cost `margin` too much."""
         with suppress(ValueError):  # the method or `certify` may refuse this member
             levels = self._quadratic(point := tuple(x))
-            for name, tol in self._stages:
-                if self._total(levels) > min(self._least + margin, _NO_PROOF / 2):
-                    return levels
-                levels[name] = self._proved(point, name, tol)
+            for name in self._names:
+                rising, is_bound = tee(self._proved(point, name))[1], False
+                while not is_bound:
+                    if self._total(levels) > min(self._least + margin, _NO_PROOF / 2):
+                        return levels
+                    levels[name], is_bound = next(rising, (math.inf, True))
             self._least = min(self._least, cost := self._total(levels))
             if cost < _NO_PROOF and all(levels[key] <= top for key, top in self._levels.items()):
                 self._met[point] = cost
@@ -246,17 +250,24 @@ class _Costs:
         self._shown.update()
         return certify(own_system(self._box.build(np.array(x)), "certified=True"))
 
-    def _prove(self, x: Point, name: str, tol: float) -> float:
-        """Return a level. At the loosest `tol`, that of a hump is one that some f attains."""
+    def _prove(self, x: Point, name: str) -> Iterator[tuple[float, bool]]:
+        """Yield levels that some f attains, and then that of the bound, which is marked.
+
+        A high peak takes seconds to close in on, and the first runs may show it to be too high.
+        """
         proved = self._certificate(x)
         if name == "variance" and proved.system.algorithm.order < 16:
             proved = certify(proved.system, memory=_VARIANCE_MEMORY)
         if name != "hump":
-            return _level(name, _FIGURES[name][0](proved))
-        if (peak := self._peak(x, _PEAK_TOLS[0])) is not None and tol == _PEAK_TOLS[0]:
-            return _level(name, peak.attained)
-        is_loose = peak is not None and peak > peak.attained * (1 + tol)
-        return _level(name, self._peak(x, tol) if is_loose else peak)
+            yield _level(name, _FIGURES[name][0](proved)), True
+        elif bracket := proved._bracket("rest", _PEAK_TOL):
+            quadratic, tried = hump(proved.system, start="rest", engine="modal"), Tried()
+            for reach in bracket.runs(Reach(float(quadratic), int(quadratic.step)), tried):
+                yield _level(name, reach.distance), False
+            least = min(horizon.peak(proposal) for horizon, proposal in tried)
+            claim = max(least, math.sqrt(max(bracket.course.early)))
+            is_sure = claim >= reach.distance and proved.quadratic_rate.gap > _SURE
+            yield _level(name, claim if is_sure else bracket.proved(tried)), True
 
     def _quadratic(self, x: Point) -> dict[str, float]:
         return {name: _level(name, _FIGURES[name][1](self._certificate(x))) for name in self._names}
