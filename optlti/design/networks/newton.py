@@ -142,7 +142,7 @@ class Newton:
                 if secant is None or checked - _LOCAL_GAP * scale < point.J:
                     break
                 # The secant matrix may only overstate the curvature, so try again with far less.
-                secant, checked, converged = secant / 1000, point.J, False
+                secant, checked, converged, self._longest = secant / 1000, point.J, False, 4e-3
             mu, earlier = min(mu, max(self._lowered(mu, decrement, scale), least)), mu
             if mu < earlier and outward.any():
                 step += (earlier - mu) * solve(outward)
