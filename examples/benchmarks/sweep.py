@@ -160,6 +160,11 @@ def mesh(n):
     return plate + sparse.diags_array(1.0 * (normal(plate.shape[0]) > 3))
 
 
+def ringing(n):
+    agents = ol.multi_agent(1 / s**2, ol.network(nx.path_graph(n)), 1 + 2 * s)
+    return agents.with_noise(normal(n, 5)).with_output(normal(5, n))
+
+
 def sparse_data(n):
     return sparse.random_array((50 * n, 20 * n), density=0.25 / n, rng=n), normal(50 * n)
 
@@ -200,6 +205,14 @@ OTHERS = {name: on_a_network(getattr(ol, name)) for name in METHODS.split()} | {
     ),
     "tune": on_a_network(lambda net: ol.tune(ol.heavy_ball, net, rate=0.95)),
     "tradeoff": on_a_network(lambda net: ol.tradeoff(ol.heavy_ball, net).plot()),
+    "best_edges on a lightly damped path": (ringing, lambda system: ol.best_edges(system, 3)),
+    "best_leaders on a lightly damped path": (ringing, lambda system: ol.best_leaders(system, 3)),
+    "best_weights with noise at one node": (
+        lambda n: ol.gradient_descent(ol.network(nx.barabasi_albert_graph(n, 2, n))).with_noise(
+            nodes=[3]
+        ),
+        ol.best_weights,
+    ),
     "parameter_map": on_a_network(lambda net: ol.parameter_map(ol.heavy_ball, net).plot()),
     "difference_equation": of_a_size(equation),
     "consensus": on_a_network(theory.consensus),

@@ -26,8 +26,8 @@ _FIRST, _MARGIN = 12, 4
 #: The most λ at which the poles are followed, on up to 200 nodes.
 _PROBES = 20_000
 
-#: With fewer frequencies than this for each state of a mode, all pairs are scored as a table.
-_TABLE = 80
+#: With fewer rough frequencies than this for each state of a mode, all pairs are scored as a table.
+_TABLE = 60
 
 #: The candidates that get a rough score at a time.
 _RUN = 2048
@@ -54,12 +54,12 @@ class ByFrequencies(Updates):
         self._doubts = [] if is_resolved else ["by coarse scores, as the damping is so light"]
         #: The panels for exact scores, and those for rough ones.
         self._panels = [frequencies.panels(angles, x) for x in (EXACT, ROUGH)]
-        nodes = sum(count for *_, count in self._panels[0])
+        nodes, fewer = (sum(count for *_, count in panels) for panels in self._panels)
         #: Whether all pairs are scored sooner a frequency at a time.
-        self._by_table = not self._by_poles or nodes < _TABLE * setting.loop.order
-        each = n * (20 * nodes + 4 * n) if not self._by_poles else (n + 60) * (nodes + n) / 5
+        self._by_table = not self._by_poles or fewer < _TABLE * max(2, setting.loop.order)
+        each = n * (20 * nodes + 4 * n) if not self._by_poles else (n + 60) * (nodes + n) / 2
         self._most = max(_SHORTLIST, int(_EFFORT / each))
-        self.cost = 2e6 + each * (100 + min(self._candidates.size, self._most))
+        self.cost = 2e6 + each * (100 + min(self._candidates.size, 4 * self._most))
 
     def _probes(self) -> list[Array]:
         """Return some λ in each stable range that an eigenvalue can reach."""
@@ -68,7 +68,8 @@ class ByFrequencies(Updates):
             # With a node held, the sum of all 1/λ is that of its resistances to the others.
             inverse = np.linalg.inv(self._laplacian + high / n).diagonal()
             low = max(low, 0.97 / (n * inverse.max() + inverse.sum()))
-        near = [end * (1 - sign * np.geomspace(1e-9, 0.1, 20)) for end, sign in self._borders]
+        gaps = np.geomspace(np.clip(low / high / 100, 1e-11, 1e-4), 0.1, 20)
+        near = [end * (1 - sign * gaps) for end, sign in self._borders]
         probes = np.unique(np.concatenate([np.geomspace(low, high, 100), *near]))
         return [probes[(a < probes) & (probes < b)] for a, b in self._setting.stable] or [probes]
 
@@ -85,21 +86,23 @@ class ByFrequencies(Updates):
             shifted[abs(values - end) < 1e-12 * end] = end * (1 + sign * 1e-9)
         gaps = [values - end + sign * 1e-12 * end for end, sign in self._borders]
         denominators = [batch.forms((V / gap) @ V.T) + (not self._leaders) for gap in gaps]
-        unstable = self._count(self._unstable(shifted), denominators, batch.size)
+        apart = ~self._are_stable(shifted)
+        unstable = self._count(int(apart.sum()), denominators, batch.size)
         places = np.flatnonzero(~batch.barred(chosen))
         if len(places) > self._most:
             places = places[unstable[places] == unstable[places].min()]
         if len(lost := places[unstable[places] > 0]):
-            # These have no variance. The nearer to bringing an eigenvalue back, the better.
-            pairs = zip(denominators, self._borders, strict=True)
-            pulls = sum((x[lost] * -sign for x, (_, sign) in pairs), np.zeros(len(lost)))
-            yield batch[lost], unstable[lost], pulls
+            # These have no variance. The more they act on the most unstable modes, the better.
+            excess = (
+                abs(np.array([*gaps, values + self._span[1]])).min(axis=0)[apart] / self._span[1]
+            )
+            reach = batch[lost].forms((V[:, apart] * excess) @ V[:, apart].T)
+            yield batch[lost], unstable[lost], excess.sum() - reach
         if not len(places := places[unstable[places] == 0]):
             return
         W, M = setting.along(V)
         joins = self._leaders and setting.leaderless and not chosen
         frequencies, (fine, coarse) = self._frequencies, self._panels
-        apart = ~self._are_stable(shifted)
         apart[0] |= joins
 
         def by_rule(panels: list[Panel]) -> Transfer:
