@@ -23,8 +23,10 @@ _COARSE = 1e-4
 
 def best(family: Family, goal: Goal) -> Model | None:
     """Return the best member that meets the limits, or None if none was found."""
-    found = [model for model in family.named() if goal.is_met(model)]
-    named, shared = len(found), family.factory.shared
+    shared, found = family.factory.shared, family.named()
+    if goal.must_be_stable:  # under a minibatch, that is far quicker to tell than the rate
+        found = [model for model in found if getattr(shared.moments(model), "stable", True)]
+    named = len(found := [model for model in found if goal.is_met(model)])
     is_known = found and goal.objective == "rate" and family.keeps_rate
     if not is_known and (regions := family.scan()):
         with progress(None, "tuning") as shown, np.errstate(all="ignore"):

@@ -96,8 +96,10 @@ class Products:
         needed = np.flatnonzero(~(abs(C).max(axis=1) <= error * usual)).max(initial=0) + 1
         if needed <= count - _SPARE or count == len(self._distinct):
             return C[:needed][np.tri(needed, count, dtype=bool)]
-        self._misses += 1  # larger tables are made once doing without them has cost about as much
-        if self._misses > count / 6 and count * 3 // 2 <= min(_MOST, 0.6 * len(self._values)):
+        # Larger tables are made once doing without them has cost about as much, if they may do.
+        most = min(_MOST, 0.6 * len(self._values))
+        self._misses += abs(C[-_SPARE:]).max() <= usual * error ** (count / most)
+        if self._misses > count / 6 and count * 3 // 2 <= most:
             self._interpolate(count * 3 // 2)
         return None
 

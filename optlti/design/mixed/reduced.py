@@ -85,9 +85,9 @@ class Basis:
         return math.sqrt(tested @ tested / len(tested))
 
     def _step(self, kernel: Kernel, x: Array, given: Array | float = 0.0) -> bool:
-        """Take that residual into the basis."""
+        """Take that residual into the basis; as a mere direction, it may be rough."""
         P = given + kernel(slice(None)) * self._products.combined(x)
-        return self._learn(self.factor.transposed(P))
+        return self._learn(self.factor.transposed(P, True))
 
     def radius(self, kernel: Kernel, least: float, blur: float) -> float | None:
         """Return the largest eigenvalue of Fᵀ·K̃·F, where rounding has moved K̃ by `blur`.
