@@ -134,6 +134,7 @@ class Leaps:
                     both = (value * noise.conj()).imag / value.imag
                     noise = (inside * both - noise.conj()) / value.conjugate()
                 stein.add(Y, exponential(log)[0] * noise, unit)
+                del unit
                 output = stein.seen(self._output, Y) + self._through * noise
                 bulk = float(self._weights.diagonal() @ stein.sizes(self._output, Y))
                 curve.add(Term(one, complex(np.vdot(self._weights, output)), bulk, left))
