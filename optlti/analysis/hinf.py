@@ -97,7 +97,8 @@ def _by_zooming(blocks: Blocks) -> Array:
         poles = np.unique(poles)[None]
     if poles.shape[1] > _POLES:  # the sharpest resonances, and the slowest and the fastest pole
         sizes = abs(poles).argsort(axis=1)[:, [0, -1]]
-        sharpest = (poles.real / abs(poles)).argsort(axis=1)[:, -_POLES:]
+        damping = -poles.real / abs(poles)
+        sharpest = damping.argsort(axis=1)[:, : min(_POLES, (damping < 0.7).sum(axis=1).max())]
         poles = np.take_along_axis(poles, np.hstack([sizes, sharpest]), axis=1)
     grid = frequency.candidates(poles)
     peaks, nu = zoom(blocks.gain, grid)

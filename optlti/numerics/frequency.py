@@ -1,25 +1,14 @@
-"""Gains on the stability boundary, in the frequency ν = tan(ω/2) or ν = ω."""
+"""Points of the stability boundary, in the frequency ν = tan(ω/2) or ν = ω."""
 
 import math
-from collections.abc import Callable
-from itertools import product
 
 import numpy as np
-from scipy import sparse
 
-from optlti.core.checks import Array, Entries
-from optlti.numerics.crests import Function
-from optlti.numerics.krylov import largest_eigenvalues, start_vector
-from optlti.numerics.norms import spectral_norms
-from optlti.numerics.poles import EPS
-from optlti.numerics.powers import WORKSPACE
-from optlti.numerics.triangular import Triangular, substituted
+from optlti.core.checks import Array
+from optlti.numerics.triangular import Triangular
 
 #: Where to look beside a pole, in units of its damping. Its conjugate covers the other side.
 _OFFSETS = np.array([0.04, 0.2, 0.55, 1.2, 2.7, 7, 22])
-
-#: From this many inputs and outputs, products with vectors beat forming a dense response.
-_WIDE = 150
 
 #: This far beyond every pole, ν stands for zero or infinity.
 FAR = 1e13
@@ -80,79 +69,6 @@ def differences(half_plane: tuple[Array, Array], nu: Array, continuous: bool) ->
     w = 1j * nu[..., None]
     away = w - poles[:, None]
     return away if continuous else away * plus_one[:, None] / (1 - w)
-
-
-def matrix_gain(form: Triangular, B: Array, C: Array, D: Array) -> Function:
-    """Return the largest singular value of C(zI − A)⁻¹B + D, as a function of ν.
-
-    That of a complex system is the larger of those at ν and at −ν.
-    """
-    left, right, (poles, plus_one) = C @ form.basis, form.inverse @ B, form.poles.half_plane()
-
-    is_wide = min(D.shape[1:]) >= _WIDE
-    if is_wide:
-        flipped, direct = form.transposed(), [x if x.any() else sparse.csr_array(x) for x in D]
-
-    def solved(form: Triangular, k: int, gaps: Array, x: Array) -> Array:
-        x = step = substituted(form.T[k], gaps, x)
-        for error in [] if form.error is None else [form.error[k]] * 2:
-            x = x + (step := substituted(form.T[k], gaps, error @ step))
-        return x
-
-    def formed(k: int, gaps: Array) -> Array:
-        count = gaps.shape[1]
-        x = solved(form, k, gaps.repeat(B.shape[2], 1), np.tile(right[k], count))
-        return spectral_norms((left[k] @ x).reshape(C.shape[1], count, -1).swapaxes(0, 1) + D[k])
-
-    def run(k: int, nu: Array) -> Array:
-        gaps = differences((poles[[k]], plus_one[[k]]), nu[None], form.poles.continuous)[0].T
-        found = np.full(len(nu), np.nan)
-
-        def each(which: Array, x: Array, adjoint: bool) -> Array:
-            if adjoint:
-                return solved(flipped, k, gaps[::-1, which], x[::-1].conj())[::-1].conj()
-            return solved(form, k, gaps[:, which], x)
-
-        if is_wide:
-            with np.errstate(all="ignore"):
-                found = by_products(right[k], left[k], direct[k], each, len(nu), B.shape[2] // 4)
-        lost = np.flatnonzero(np.isnan(found))
-        for part in filter(len, np.array_split(lost, len(lost) * B[k].size // WORKSPACE + 1)):
-            found[part] = formed(k, gaps[:, part])
-        return found
-
-    def gain(which: Array, nu: Array) -> Array:
-        gains = np.zeros(nu.shape)
-        for k, sign in product(set(which.tolist()), (1,) if form.is_real else (1, -1)):
-            own = sign * nu[which == k].ravel()
-            runs = np.array_split(own, own.size * 4 * B.shape[1] // WORKSPACE + 1)
-            found = np.concatenate([run(k, part) for part in runs]).reshape(-1, nu.shape[1])
-            gains[which == k] = np.maximum(gains[which == k], found)
-        return gains
-
-    return gain
-
-
-def by_products(
-    B: Entries, C: Entries, D: Entries, solved: Callable[[Array, Array, bool], Array], count: int,
-    most: int,
-) -> Array:  # fmt: skip
-    """Return ‖C·R·B + D‖ for several resolvents R, or NaN if the `most` steps do not find it.
-
-    `solved(which, x, adjoint)` multiplies each column of x by the R at that place of `which`.
-    """
-    Bh, Ch, Dh = (side.conj().T for side in (B, C, D))
-
-    def squared(which: Array, w: Array) -> Array:
-        z = C @ solved(which, B @ w, False) + D @ w
-        return Bh @ solved(which, Ch @ z, True) + Dh @ z
-
-    # Far above the poles, the terms of a strictly proper output cancel.
-    w = np.tile(start_vector(B.shape[1]), count)
-    x = solved(np.arange(count), B @ w, False)
-    terms, total = (np.linalg.norm(z, axis=0) for z in (abs(C) @ abs(x), C @ x + D @ w))
-    squares = largest_eigenvalues(squared, count, len(w), most, rounding=4 * EPS * terms / total)
-    return np.sqrt(np.where(squares > 1e-140, squares, np.nan))
 
 
 def response(form: Triangular, B: Array, C: Array, D: Array, nu: Array) -> Array:

@@ -23,14 +23,16 @@ def start_vector(size: int) -> Array:
 
 def largest_eigenvalues(
     apply: Callable[[Array, Array], Array], count: int, size: int, most: int | None = None, *,
-    ceiling: float | None = None, vectors: list[Array] | None = None, rounding: Array | float = 0,
+    ceiling: float | None = None, share: float = 1.0, vectors: list[Array] | None = None,
+    rounding: Array | float = 0,
 ) -> Array:  # fmt: skip
     """Return the largest eigenvalue of each positive semidefinite map, by Lanczos's recurrence.
 
     `apply(which, x)` multiplies each column of x by the map at that place of `which`. The result
     is NaN for a map that has not converged in the `most` steps, or in as many as it has rows.
-    With a `ceiling`, it may be any number on the same side of that. The eigenvector of a lone map
-    is appended to `vectors`. No map has to converge beyond the relative `rounding` in its products.
+    With a `ceiling`, it may be inf for an eigenvalue above that, and for one below it a bound that
+    lies up to this `share` of the way to it. The eigenvector of a lone map is appended to
+    `vectors`. No map has to converge beyond the relative `rounding` in its products.
     """
     vector, previous = np.tile(start_vector(size), count), np.zeros((size, count))
     which, found, due = np.arange(count), np.full(count, np.nan), 4
@@ -48,9 +50,16 @@ def largest_eigenvalues(
         if step == due:
             due, taken = min(most, due + 4 + due // 8), slice(1, step + 1)
             for k in which:
-                found[k], weights = _converged(alphas[k, taken], betas[k, taken], residuals[k])
-                if np.isnan(found[k]) and ceiling is not None:
-                    found[k] = _side(alphas[k, taken], betas[k, taken], ceiling)
+                value, weights, residual = _largest(alphas[k, taken], betas[k, taken])
+                if residual <= residuals[k] * value:
+                    found[k] = value
+                elif ceiling is not None and value > ceiling:
+                    found[k] = np.inf
+                elif ceiling is not None:
+                    bound = ceiling - (1 - share) * (ceiling - value)
+                    found[k] = (
+                        bound if _bounds(alphas[k, taken], betas[k, taken], bound) else np.nan
+                    )
             going = np.isnan(found[which])
             which, vector, previous = (
                 which[going],
@@ -67,24 +76,22 @@ def _dots(x: Array, y: Array) -> Array:
     return np.einsum("ij,ij->j", x.conj(), y).real
 
 
-def _converged(alpha: Array, beta: Array, residual: float) -> tuple[float, Array]:
-    """Return the largest eigenpair of a tridiagonal matrix, with NaN unless it is the map's."""
+def _largest(alpha: Array, beta: Array) -> tuple[float, Array, float]:
+    """Return the largest eigenpair of a tridiagonal matrix, and its residual in the map; or NaN."""
     if not np.isfinite(alpha + beta).all():
-        return np.nan, alpha
+        return np.nan, alpha, np.nan
     if (scale := alpha.max()) <= 0:
-        return 0.0, np.ones(len(alpha))
+        return 0.0, np.ones(len(alpha)), 0.0
     diagonal, off, k = alpha / scale, beta[:-1] / scale, len(alpha)
     _, values, blocks, splits, failed = lapack.dstebz(diagonal, off, 2, 0, 0, k, k, 0, "B")
     if failed:
-        return np.nan, alpha
+        return np.nan, alpha, np.nan
     vector, failed = lapack.dstein(diagonal, off, values[:1], blocks, splits)
-    value = values[0] * scale
-    converged = not failed and abs(beta[-1] * vector[-1, 0]) <= residual * value
-    return value if converged else np.nan, vector[:, 0]
+    return values[0] * scale, vector[:, 0], np.nan if failed else abs(beta[-1] * vector[-1, 0])
 
 
-def _side(alpha: Array, beta: Array, ceiling: float) -> float:
-    """Return 0 if no eigenvalue of the map exceeds `ceiling`, inf if one does, and else NaN.
+def _bounds(alpha: Array, beta: Array, ceiling: float) -> bool:
+    """Return whether it is shown that no eigenvalue of the map exceeds `ceiling`.
 
     The next vector is p(map)·start, with p = det(x − tridiagonal)/∏β, and has length 1. So the
     start has at most 1/p(ceiling) of any direction beyond the ceiling, after van Dorsselaer,
@@ -92,6 +99,4 @@ def _side(alpha: Array, beta: Array, ceiling: float) -> float:
     symmetric matrices with the Lanczos method".
     """
     pivots, _, exceeds = lapack.dpttrf(ceiling - alpha, beta[:-1])
-    if exceeds:
-        return np.inf
-    return 0.0 if np.log(pivots / (beta + 1e-300)).sum() > UNSEEN else np.nan
+    return not exceeds and bool(np.log(pivots / (beta + 1e-300)).sum() > UNSEEN)

@@ -7,19 +7,20 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array, Entries
-from optlti.core.progress import progress
 from optlti.numerics import frequency
+from optlti.numerics.gains import Solve, Transfer
 from optlti.numerics.poles import Poles
 
-#: The most entries of the factors, for all the frequencies that are solved for at once.
-_RUN = 1 << 16
+#: An entry of the factors counts as this many of the workspace, so that they fit in a cache.
+_COSTLY = 32
 
 
 @dataclass(frozen=True, eq=False)
-class SparseSystem:
+class SparseSystem(Transfer):
     """The real transfer function C·(diag(gaps) − links)⁻¹·B + D.
 
     The last unknowns are states, with the gaps z − diagonal. Any before them are sums, with the gap
@@ -53,7 +54,7 @@ class SparseSystem:
         return cls(links, diagonal, poles, *map(as_suits, (B, C, D)))
 
     @property
-    def sums(self) -> int:
+    def sums(self) -> int:  # type: ignore[override]
         """How many unknowns are no states."""
         return self.links.shape[0] - self.poles.values.size
 
@@ -63,36 +64,66 @@ class SparseSystem:
         (found,) = frequency.differences(diagonal.half_plane(), nu[None], diagonal.continuous)
         return np.hstack([np.ones((len(nu), self.sums)), found])
 
-    def gains(self, nu: Array) -> Array:
-        """Return the largest singular value at each ν, or NaN where it does not converge."""
-        with np.errstate(all="ignore"):
-            runs = np.array_split(nu, min(len(nu), len(nu) * self.fill // _RUN + 1))
-            return np.concatenate([self._gains(part) for part in progress(runs, "gains")])
+    @property
+    def _most_steps(self) -> int:
+        return 4 * self.B.shape[1]
 
-    def _gains(self, nu: Array) -> Array:
+    def cost(self, solves: int) -> float:
+        return (100 + solves) * (1.2 * self.fill + 10 * self.B.shape[0])
+
+    def _held(self, columns: int) -> int:
+        return max(super()._held(columns), _COSTLY * self.fill)
+
+    def solver(self, nu: Array) -> Solve:
         gaps = self.gaps(nu)
 
         @lru_cache(1)
-        def factored(*which: int) -> SuperLU:
+        def factored(*which: int) -> tuple[SuperLU, Array | slice]:
             return self._factored(gaps[list(which)])
 
-        def solved(which: Array, x: Array, adjoint: bool) -> Array:
-            found = factored(*which).solve(x.T.ravel() + 0j, "H" if adjoint else "N")
-            return found.reshape(len(which), -1).T
+        def solve(which: Array, x: Array, adjoint: bool) -> Array:
+            factors, rows = factored(*which)
+            long = x.swapaxes(0, 1).reshape(len(x) * len(which), -1) + 0j
+            if adjoint:
+                long[rows] = factors.solve(long, "H")
+            else:
+                long = factors.solve(long[rows])
+            return long.reshape(len(which), len(x), *x.shape[2:]).swapaxes(0, 1)
 
-        return frequency.by_products(self.B, self.C, self.D, solved, len(nu), 4 * self.B.shape[1])
+        return solve
 
-    def _factored(self, gaps: Array) -> SuperLU:
-        """Return the factors of one long matrix, in which no two frequencies are linked."""
-        links = sparse.block_diag([self.links] * len(gaps), format="csc")
-        matrix = sparse.diags_array(gaps.ravel(), format="csc") - links
-        order, pivot = ("NATURAL", 0.0) if self.diagonal is self.poles else ("MMD_AT_PLUS_A", 0.1)
-        return splu(matrix, order, pivot, relax=1, panel_size=1, options={"SymmetricMode": True})
+    def _factored(self, gaps: Array) -> tuple[SuperLU, Array | slice]:
+        """Return the factors of one long matrix, in which no two frequencies are linked.
+
+        Its rows come in the order that is returned too, so that few pivots leave the diagonal.
+        """
+        links = sparse.block_diag([self.links] * len(gaps), format="csr")
+        matrix, n = sparse.diags_array(gaps.ravel(), format="csr") - links, gaps.shape[1]
+        rows: Array | slice = slice(None)
+        order, pivot = "NATURAL", 0.0
+        if self.diagonal is not self.poles:
+            starts = range(0, gaps.size, n)
+            rows = np.hstack([k + _heaviest(matrix[k : k + n, k : k + n]) for k in starts])
+            matrix, order, pivot = matrix[rows], "MMD_AT_PLUS_A", 0.01
+        options = {"SymmetricMode": True}
+        return splu(matrix.tocsc(), order, pivot, relax=1, panel_size=1, options=options), rows
 
     @cached_property
     def fill(self) -> int:
         """How many entries the factors have at one frequency."""
-        return self._factored(self.gaps(np.array([1 / math.e]))).nnz
+        return self._factored(self.gaps(np.array([1 / math.e])))[0].nnz
+
+
+def _heaviest(matrix: sparse.csr_array) -> Array:
+    """Return the order of the rows that gives the diagonal about its largest product.
+
+    After Duff and Koster, "On algorithms for permuting large entries to the diagonal of a sparse
+    matrix". An integrator's own entry is zero at rest.
+    """
+    costs = sparse.csr_array(abs(matrix.T))
+    costs.eliminate_zeros()
+    costs.data = 1100.0 - np.frexp(costs.data)[1]
+    return min_weight_full_bipartite_matching(costs)[1]
 
 
 def typical_row(side: Array) -> Array:

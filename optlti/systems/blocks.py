@@ -15,6 +15,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import exact, frequency
 from optlti.numerics.crests import Function
+from optlti.numerics.gains import SchurTransfer, Transfer, gain_function
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS, TRUSTED, Poles, from_roots
 from optlti.numerics.powers import Powers
@@ -231,10 +232,11 @@ class Blocks:
     @cached_property
     def gain(self) -> Function:
         """The largest singular value of each stable block against the frequency ν."""
-        return self._dense_gain()
+        return gain_function(self._transfer, self.is_real)
 
-    def _dense_gain(self) -> Function:
-        return frequency.matrix_gain(self.schur.in_complex(), self.B, self.C, self.D)
+    def _transfer(self, index: int) -> Transfer:
+        parts = self.B[index], self.C[index], self.D[index]
+        return SchurTransfer(self.schur.in_complex()[index : index + 1], *parts)
 
     def frequency_response(self, nu: Array) -> Array:
         """Return the transfer function of stable blocks; the axes are (block, ν, output, input)."""

@@ -13,7 +13,7 @@ from scipy.optimize import minimize_scalar
 import optlti as ol
 from optlti.analysis import hinf
 from optlti.analysis.route import route
-from optlti.numerics import discs, frequency, large_norms
+from optlti.numerics import curvature, discs, frequency, gains, large_norms
 from optlti.systems import lone
 
 s = ct.tf("s")
@@ -65,6 +65,15 @@ def by_discs(monkeypatch):
     monkeypatch.delattr(frequency, "crossings")
 
 
+@pytest.fixture
+def by_curvature(monkeypatch):
+    excess = curvature.excess
+    monkeypatch.setattr(large_norms, "LARGE", 0)
+    monkeypatch.setattr(discs.Pencil, "is_sparse", lambda _: False)
+    monkeypatch.setattr(curvature, "excess", lambda *given: excess(*given[:3], 1e12))
+    monkeypatch.delattr(frequency, "crossings")
+
+
 @pytest.mark.parametrize("seed", draws(8))
 def test_discs_leave_every_crossing_of_a_level(seed):
     rng = np.random.default_rng(seed)
@@ -84,10 +93,7 @@ def test_discs_leave_every_crossing_of_a_level(seed):
     assert not list(discs.Pencil(parts, 1.2 * values.max()).crossings())
 
 
-@pytest.mark.parametrize("seed", draws(8))
-def test_a_peak_that_the_first_grid_misses_is_found(seed, by_discs, monkeypatch):
-    system = drawn(np.random.default_rng([seed, 1]), seed % 4)
-    monkeypatch.setattr(hinf.frequency, "candidates", lambda p: frequency.FAR ** np.c_[-1:2].T)
+def peak_of(system):
     gain, grid = gain_of(system), grid_for(system)
     values = np.array([gain(nu) for nu in grid])
     crests = [
@@ -98,8 +104,59 @@ def test_a_peak_that_the_first_grid_misses_is_found(seed, by_discs, monkeypatch)
         for k in range(1, len(grid) - 1)
         if values[k] >= max(values[k - 1], values[k + 1], 0.7 * values.max())
     ]  # fmt: skip
-    found = ol.hinf_norm(system, engine="modal")
-    assert found == pytest.approx(max([*crests, values.max()]), rel=1e-9)
+    return max([*crests, values.max()])
+
+
+def no_first_grid(monkeypatch):
+    monkeypatch.setattr(hinf.frequency, "candidates", lambda p: frequency.FAR ** np.c_[-1:2].T)
+
+
+@pytest.mark.parametrize("seed", draws(8))
+@pytest.mark.parametrize("proof", ["by_discs", "by_curvature"])
+def test_a_peak_that_the_first_grid_misses_is_found(seed, proof, request, monkeypatch):
+    system = drawn(np.random.default_rng([seed, 1]), seed % 4)
+    request.getfixturevalue(proof)
+    monkeypatch.setattr(lone, "WIDE", 0)
+    no_first_grid(monkeypatch)
+    assert ol.hinf_norm(system, engine="modal") == pytest.approx(peak_of(system), rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", draws(8))
+def test_the_peak_of_a_dense_system_by_its_curvature(seed, by_curvature, monkeypatch):
+    """It rings, is far from normal, has states in unlike units, and may have feedthrough."""
+    rng, n = np.random.default_rng(seed), 12
+    turns, damping = 10 ** rng.uniform(-1, 0.4, n // 2), 10 ** rng.uniform(-3, 0, n // 2)
+    A = np.kron(np.diag(turns), [[0, 1], [-1, 0]]) - np.diag(np.repeat(turns * damping, 2))
+    A += np.triu(rng.normal(size=(n, n)), 2) / 3
+    V = 10 ** rng.uniform(-3, 3, (n, 1)) * np.linalg.qr(rng.normal(size=(n, n)))[0]
+    B, C = rng.normal(size=(n, rng.choice([1, 3, 40]))), rng.normal(size=(rng.choice([1, 9]), n))
+    D = rng.choice([0, 30]) * rng.normal(size=(len(C), B.shape[1]))
+    system = ct.ss(V @ A @ np.linalg.inv(V), V @ B, C @ np.linalg.inv(V), D)
+    system = system.sample(0.5) if seed % 2 else system
+    monkeypatch.setattr(gains, "_WIDE", 10)
+    no_first_grid(monkeypatch)
+    assert ol.hinf_norm(system, engine="modal") == pytest.approx(peak_of(system), rel=1e-9)
+
+
+@pytest.mark.parametrize("second", [1 - 1e-8, 1 + 1e-8])
+def test_two_crests_of_nearly_one_height_are_told_apart(second):
+    def resonance(turn, damping):
+        """Its peak gain is 1."""
+        drive = 2 * damping * turn**2 * (1 - damping**2) ** 0.5
+        return ct.ss([[0, 1], [-(turn**2), -2 * damping * turn]], [[0], [drive]], [[1, 0]], 0)
+
+    both = ct.append(resonance(1, 0.3), second * resonance(7, 1e-3))
+    (block,) = route(both, "modal", "transfer", whole=True)._batches
+    found = curvature.excess(block._transfer(0), 1 + 1e-9, 1e3, 1e12)
+    assert len(found) == 0 if second < 1 else found == pytest.approx(7, rel=1e-4)
+    assert curvature.excess(block._transfer(0), 1 + 1e-9, 1e3, 1.0) is None
+
+
+def test_a_flat_gain_is_left_to_the_hamiltonian_matrix(monkeypatch):
+    monkeypatch.setattr(large_norms, "LARGE", 0)
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(120, 120)))[0]  # it passes all alike
+    allpass = ct.ss(turn[:60, :60], turn[:60, 60:], turn[60:, :60], turn[60:, 60:], True)
+    assert ol.hinf_norm(allpass, engine="modal") == pytest.approx(1, rel=1e-9)
 
 
 @pytest.mark.parametrize("second", [0.999999, 1.000001])
@@ -162,7 +219,7 @@ def test_a_graph_with_cycles_and_no_eigenvectors(seed, solves, request, monkeypa
         assert route(system, "modal", "transfer")._batches[0]._sparse.fill < 16 * 140
     else:
         monkeypatch.setattr(lone, "WIDE", 1000)
-        monkeypatch.setattr(frequency, "_WIDE", 0)
+        monkeypatch.setattr(gains, "_WIDE", 0)
     gain, curve = gain_of(system), ol.gain_response(system)
     nu = np.tan(curve.omega / 2) if system.dt else curve.omega
     true = np.array([gain(x) for x in nu[::4]])

@@ -1,0 +1,168 @@
+"""The largest singular value of a transfer function, by solves at many frequencies side by side."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache, cached_property
+from itertools import product
+
+import numpy as np
+from scipy import sparse
+
+from optlti.core.checks import Array, Entries
+from optlti.core.progress import progress
+from optlti.numerics.crests import Function
+from optlti.numerics.frequency import differences
+from optlti.numerics.krylov import largest_eigenvalues, start_vector
+from optlti.numerics.norms import spectral_norms
+from optlti.numerics.poles import EPS, Poles
+from optlti.numerics.powers import WORKSPACE
+from optlti.numerics.triangular import Triangular, substituted
+
+#: solve(which, x, adjoint) multiplies x[:, k], which may be several columns, by the resolvent at
+#: the frequency in the place which[k], or by the adjoint of that.
+Solve = Callable[[Array, Array, bool], Array]
+
+#: From this many inputs, products with vectors beat forming a dense response.
+_WIDE = 150
+
+
+class Transfer(ABC):
+    """C·(zI − A)⁻¹·B + D for one system."""
+
+    B: Entries
+    C: Entries
+    D: Entries
+    poles: Poles
+
+    #: How many unknowns come before the states, and do not depend on z.
+    sums = 0
+
+    @abstractmethod
+    def solver(self, nu: Array) -> Solve:
+        """Return the resolvents at these frequencies."""
+
+    @abstractmethod
+    def cost(self, solves: int) -> float:
+        """Return roughly the nanoseconds that so many columns take at one frequency."""
+
+    @property
+    @abstractmethod
+    def _most_steps(self) -> int:
+        """How long Lanczos's recurrence is tried before the response is formed."""
+
+    def _held(self, columns: int) -> int:
+        """Return how many numbers one frequency holds."""
+        return self.B.shape[0] * columns
+
+    def runs(self, count: int, columns: int) -> list[Array]:
+        """Split the places of so many frequencies into as many as can be solved for at once."""
+        parts = min(count, count * self._held(columns) // WORKSPACE + 1)
+        return np.array_split(np.arange(count), parts) if count else []
+
+    def gains(self, nu: Array, level: float | None = None) -> Array:
+        """Return the gain at each ν.
+
+        With a `level`, a bound that is well within it may stand for a gain, and inf for one above.
+        """
+        found = np.full(len(nu), np.nan)
+        for run in progress(self.runs(len(nu), 4), "gains") if self._most_steps else []:
+            with np.errstate(all="ignore"):
+                found[run] = self._by_products(nu[run], level)
+        lost = np.flatnonzero(np.isnan(found))
+        for run in self.runs(len(lost), self.B.shape[1]):
+            found[lost[run]] = self._formed(nu[lost[run]])
+        return found
+
+    def _formed(self, nu: Array) -> Array:
+        B, D = (x if isinstance(x, np.ndarray) else x.toarray() for x in (self.B, self.D))
+        x = self.solver(nu)(np.arange(len(nu)), B[:, None].repeat(len(nu), 1), False)
+        seen = self.C @ x.reshape(len(x), -1)
+        return spectral_norms(seen.reshape(len(D), len(nu), -1).swapaxes(0, 1) + D)
+
+    @cached_property
+    def _adjoints(self) -> list[Entries]:
+        return [side.conj().T for side in (self.B, self.C, self.D)]
+
+    def _by_products(self, nu: Array, level: float | None) -> Array:
+        """Return NaN where the recurrence does not converge."""
+        B, C, D, (Bh, Ch, Dh), solve = self.B, self.C, self.D, self._adjoints, self.solver(nu)
+
+        def squared(which: Array, w: Array) -> Array:
+            z = C @ solve(which, B @ w, False) + D @ w
+            return Bh @ solve(which, Ch @ z, True) + Dh @ z
+
+        # Far above the poles, the terms of a strictly proper output cancel.
+        w = np.tile(start_vector(B.shape[1]), len(nu))
+        x = solve(np.arange(len(nu)), B @ w, False)
+        terms, total = (np.linalg.norm(z, axis=0) for z in (abs(C) @ abs(x), C @ x + D @ w))
+        ceiling, rounding = None if level is None else level * level, 4 * EPS * terms / total
+        squares = largest_eigenvalues(
+            squared,
+            len(nu),
+            len(w),
+            self._most_steps,
+            ceiling=ceiling,
+            share=0.2,
+            rounding=rounding,
+        )
+        return np.sqrt(np.where(squares > 1e-140, squares, np.nan))
+
+
+class SchurTransfer(Transfer):
+    """A system in the coordinates of a true triangle, which is a batch of one."""
+
+    def __init__(self, form: Triangular, B: Array, C: Array, D: Array) -> None:
+        self._form, self.poles = form, form.poles
+        self.B, self.C, self.D = form.inverse[0] @ B, C @ form.basis[0], D
+        if self._most_steps and not D.any():
+            self.D = sparse.csr_array(D)
+
+    @property
+    def _most_steps(self) -> int:
+        states, inputs = self.B.shape
+        return inputs // 4 if min(inputs, max(len(self.C), states)) >= _WIDE else 0
+
+    def cost(self, solves: int) -> float:
+        states = self.B.shape[0]
+        return solves * states * (20 + 0.06 * (states + 2 * min(self.D.shape)))
+
+    @cached_property
+    def _flipped(self) -> Triangular:
+        return self._form.transposed()
+
+    def solver(self, nu: Array) -> Solve:
+        gaps = differences(self.poles.half_plane(), nu[None], self.poles.continuous)[0].T
+
+        def solve(which: Array, x: Array, adjoint: bool) -> Array:
+            flat, own = x.reshape(len(x), -1), gaps[:, which].repeat(x[0, 0].size, 1)
+            if adjoint:
+                found = _solved(self._flipped, own[::-1], flat[::-1].conj())[::-1].conj()
+            else:
+                found = _solved(self._form, own, flat)
+            return found.reshape(x.shape)
+
+        return solve
+
+
+def _solved(form: Triangular, gaps: Array, x: Array) -> Array:
+    x = step = substituted(form.T[0], gaps, x)
+    for error in [] if form.error is None else [form.error[0]] * 2:
+        x = x + (step := substituted(form.T[0], gaps, error @ step))
+    return x
+
+
+def gain_function(transfer: Callable[[int], Transfer], is_real: bool) -> Function:
+    """Return the gain of each system of a batch against ν.
+
+    That of a complex system is the larger of those at ν and at −ν.
+    """
+    transfer = cache(transfer)
+
+    def gain(which: Array, nu: Array) -> Array:
+        gains = np.zeros(nu.shape)
+        for k, sign in product(set(which.tolist()), (1,) if is_real else (1, -1)):
+            found = transfer(k).gains(sign * nu[which == k].ravel()).reshape(-1, nu.shape[1])
+            gains[which == k] = np.maximum(gains[which == k], found)
+        return gains
+
+    return gain
