@@ -9,6 +9,7 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.numerics import exact
+from optlti.numerics.strips import times
 
 #: A matrix as the sum of its rounded entries and what is left of them.
 Pair = tuple[Array, Array | float]
@@ -32,7 +33,7 @@ def product(left: Pair, right: Pair) -> Pair:
     (X, x), (Y, y) = left, right
     bits = leading_bits(len(Y))
     X1, Y1 = _leading(X, 1, bits), _leading(Y, 0, bits)
-    return X1 @ Y1, X1 @ (Y - Y1 + y) + (X - X1 + x) @ (Y + y)
+    return times(X1, Y1), times(X1, Y - Y1 + y) + times(X - X1 + x, Y + y)
 
 
 def adjoint(matrix: Pair) -> Pair:

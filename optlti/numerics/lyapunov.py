@@ -14,6 +14,9 @@ from optlti.numerics.triangular import Triangular
 
 _REFINEMENTS = 4
 
+#: Up to so many rows, LAPACK takes a triangle whole.
+_UNCUT = 48
+
 
 def refined(
     A: Pair, B: Pair, C: Pair, form: Triangular, sensitivity: float, first: Array | None = None
@@ -30,7 +33,7 @@ def refined(
         for X, factor in ((A, scale.T / scale), (B, 1 / scale), (C, scale.T))
     )
     T, basis, inverse = form.T[0], basis / scale, inverse * scale.T
-    seen, driven, solve = C[0] @ basis, inverse @ B[0], solver(T, continuous)
+    seen, driven, solve = times(C[0], basis), times(inverse, B[0]), solver(T, continuous)
     step = solve(driven @ driven.conj().T) if first is None else first
     P, noise = _hermitian(basis @ step @ basis.conj().T), product(B, adjoint(B))
     Y, rest = total(product(product(C, (P, 0.0)), adjoint(C))), np.zeros_like(P)
@@ -103,19 +106,33 @@ def solver(T: Array, continuous: bool) -> Callable[[Array], Array]:
         unit = abs(T).max()
         return lambda W: _sylvester(T / unit, T / unit, -W / unit)
     identity = np.eye(len(T))
-    inverse = np.linalg.inv(T + identity)
-    image = inverse @ (T - identity)
-    return lambda W: _sylvester(image, image, -2 * inverse @ W @ inverse.conj().T)
+    inverse = _inverse(T + identity)
+    image = times(inverse, T - identity)
+    return lambda W: _sylvester(image, image, -2 * times(times(inverse, W), inverse.conj().T))
+
+
+def _half(T: Array) -> int:
+    """Return where to cut a Schur form, so that a pair of poles stays together."""
+    k = len(T) // 2
+    return k + bool(T[k, k - 1])
+
+
+def _inverse(T: Array) -> Array:
+    if len(T) <= _UNCUT:
+        return np.linalg.inv(T)
+    k, found = _half(T), np.zeros_like(T)
+    found[:k, :k], found[k:, k:] = _inverse(T[:k, :k]), _inverse(T[k:, k:])
+    found[:k, k:] = -(found[:k, :k] @ T[:k, k:]) @ found[k:, k:]
+    return found
 
 
 def _sylvester(S: Array, T: Array, W: Array) -> Array:
     """Solve SX + XTᴴ = W for Schur forms by halves, so that most of the work is in products."""
     if len(S) < len(T):
         return _sylvester(T, S, W.conj().T).conj().T
-    if len(S) <= 48:
+    if len(S) <= _UNCUT:
         X, scale, _ = get_lapack_funcs("trsyl", (S, T, W))(S, T, W, tranb="C")
         return X / scale
-    k = len(S) // 2
-    k += bool(S[k, k - 1])  # a pair of poles stays together
+    k = _half(S)
     lower = _sylvester(S[k:, k:], T, W[k:])
     return np.vstack([_sylvester(S[:k, :k], T, W[:k] - S[:k, k:] @ lower), lower])

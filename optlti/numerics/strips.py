@@ -5,6 +5,7 @@ from typing import Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
 from optlti.core.checks import Array
 
@@ -158,8 +159,24 @@ def times(A: Array, B: Array) -> Array:
     """Return A @ B, for two matrices or two batches; large ones skip their zeros."""
     if min(*A.shape[-2:], B.shape[-1]) < FEWEST:
         return A @ B
-    batch = np.broadcast_shapes(A.shape[:-2], B.shape[:-2])
-    return np.asarray(held(A) @ held(B)).reshape(*batch, A.shape[-2], B.shape[-1])
+    if (scattered := _scattered(A, B)) is not None:
+        found = scattered @ B.reshape(B.shape[-2:])
+    elif (scattered := _scattered(B.mT, A)) is not None:
+        found = (scattered @ A.reshape(A.shape[-2:]).T).T
+    elif isinstance(first := held(A), Strips) or isinstance(B, Strips):
+        found = np.asarray(first @ held(B))
+    else:  # strips on the right would each add a term to every entry
+        found = (held(B.mT) @ A.mT).mT
+    return found.reshape(*np.broadcast_shapes(A.shape[:-2], B.shape[:-2]), A.shape[-2], -1)
+
+
+def _scattered(batch: Array, other: Array) -> sparse.csr_array | None:
+    """Return one factor in the sparse form, if it has next to no entries."""
+    is_lone = all(isinstance(x, np.ndarray) and x.shape[:-2] in ((), (1,)) for x in (batch, other))
+    if is_lone and 100 * np.count_nonzero(entries := batch != 0) < batch.size:
+        rows, columns = np.nonzero(entries.reshape(shape := batch.shape[-2:]))
+        return sparse.csr_array((batch.reshape(shape)[rows, columns], (rows, columns)), shape)
+    return None
 
 
 def with_diagonal(batch: Array, values: Array) -> Array:

@@ -153,11 +153,14 @@ def test_a_lyapunov_function_never_bounds_too_low(seed):
 
 
 @pytest.mark.parametrize("gap", [1e-11, 1e-6, 1e-2, 0.5])
-def test_the_side_of_a_ceiling(gap):
+@pytest.mark.parametrize("share", [1, 0.2])
+def test_the_side_of_a_ceiling(gap, share):
     below = np.r_[np.linspace(0, 0.45, 500), 1 - gap]
     maps = np.column_stack([below, np.r_[below[:-1], 1 + gap]])
-    found = krylov.largest_eigenvalues(lambda which, x: maps[:, which] * x, 2, 501, ceiling=1.0)
-    assert found[0] < 1 < found[1]
+    found = krylov.largest_eigenvalues(
+        lambda which, x: maps[:, which] * x, 2, 501, ceiling=1.0, share=share
+    )
+    assert 1 - gap - 1e-14 <= found[0] <= 1 - (1 - share) * gap + 1e-14 and found[1] > 1
 
 
 @pytest.mark.parametrize("seed", draws(6))
