@@ -99,7 +99,9 @@ class LargeTransient:
         response, level = self._response, self._level
         if response.rings(start, start) and response.is_within_by_modes(end, math.inf, level):
             return True
-        if 0.9 * self._value(start) < self._value(end) < self._value(start):
+        # Octaves of few rows, well below the level, are quicker to search than to bound.
+        is_quick = self._value(end) < 0.97 * level and self._snapshots.is_thinned(end)
+        if 0.9 * self._value(start) < self._value(end) < self._value(start) and not is_quick:
             return response.stays_within(end, level)
         return not self._snapshots.is_identity[1] and all(
             response.tail(end + phase) <= level for phase in self._phases

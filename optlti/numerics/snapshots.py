@@ -92,6 +92,10 @@ class Snapshots:
         """Return left·Tᵏ, or rows that stand for it."""
         return self._rows(tick, self._origin(tick))
 
+    def is_thinned(self, tick: int) -> bool:
+        """Return whether the octave of a tick starts from fewer rows."""
+        return self._origin(tick) > 0
+
     def sketched(self, tick: int) -> Array:
         """Return a few rows that have more energy than all."""
         if len(rows := self.rows(tick)) > 1 or rows.shape[1] < 4 * _SKETCH:
