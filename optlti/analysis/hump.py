@@ -110,16 +110,21 @@ class Hump(Value):
 
         order = max(curve.poles.values.shape[-1] for curve in curves) + len(lead)
         cost = sum(curve.cost for curve in curves)
-        norms = sampling.remembered(afresh, cost)
+        is_costly = cost > sampling.VERY_COSTLY and math.isfinite(self)
+        norms = sampling.remembered(afresh, cost, {self.step: float(self)} if is_costly else {})
 
         def last_seen(times: Array) -> int:
             """A grid may step over a narrow peak, and all that is near its height."""
-            return int(np.flatnonzero((norms(times) >= 1e-3 * self) | (times <= self.step))[-1])
+            is_seen = times <= self.step
+            is_seen[~is_seen] = norms(times[~is_seen]) >= 1e-3 * self
+            return int(np.flatnonzero(is_seen)[-1])
 
         if T is not None:
             times = sampling.chosen_times(T, poles)
         else:
             times = sampling.default_times(poles, order, last_seen, cost)
+            if is_costly:  # the first times cost most, and a plot hardly shows them
+                times = times[(times == 0) | (times >= min(self.step / 16, times[-1] / 2048))]
         trace = Trace(times, norms(times)[None])
         if T is None or not np.ndim(T):
             peak = [float(self.step)] if T is None and math.isfinite(self.step) else []

@@ -45,7 +45,8 @@ def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned | Stepped:
         return Mirrored(blocks.schur, blocks.C, blocks.B) if n > MAX_EXACT_ORDER else true(blocks)
     (A,), (B,), (C,) = blocks.A, blocks.B, blocks.C
     is_long = n >= large_norms.LARGE and blocks.is_as_stored
-    turned = Turned(blocks.schur, C, B, two_way(blocks.schur, A, C, B, False) if is_long else None)
+    bands = two_way(blocks.schur, A, C, B, False) if is_long else None
+    turned = Turned(bands or large_norms.in_order(blocks.schur, C, B, False)[0])
     is_sparse = blocks.is_real and 50 * np.count_nonzero(A) < A.size
     return Stepped(A, B, C, turned) if is_sparse and not blocks.continuous else turned
 
@@ -137,14 +138,28 @@ class Responses:
         if T is not None:
             return sampling.chosen_times(T, self.poles)
 
-        def end(times: Array) -> int:
+        def heights(times: Array) -> Array:
             kernel = self.curves(
                 lambda h: np.hypot.reduce(abs(h), axis=(2, 3)), times, False, True
             ).kernel
             with np.errstate(over="ignore", invalid="ignore"):
                 norms = [np.sqrt(one.weights)[:, None] * kernel(one) for one in self._probes]
-                total = np.nan_to_num(np.hypot.reduce(np.vstack([0 * times, *norms])))
-            shares = (total / (total.max() or 1)) ** 2 * np.gradient(times / times[-1])
+                return np.nan_to_num(np.hypot.reduce(np.vstack([0 * times, *norms])))
+
+        def end(times: Array) -> int:
+            """The first times of a large system cost most, and its energy can stand for them."""
+            widths, slowest = np.gradient(times), -float(self.poles.growth.max())
+            late = times * slowest >= 1
+            if (
+                self.parts.order >= large_norms.LARGE
+                and 1e-200 < self.energy < 1e200
+                and late.any()
+            ):
+                tails = np.cumsum((heights(times[late]) ** 2 * widths[late])[::-1])
+                if count := (tails > 2e-11 * self.energy).sum():
+                    return int(count + (~late).sum() - 1)
+            total = heights(times)
+            shares = (total / (total.max() or 1)) ** 2 * widths / times[-1]
             tails = np.cumsum(shares[::-1])[::-1]
             return int(np.flatnonzero(tails > 2e-11 * tails[0]).max(initial=0))
 

@@ -13,6 +13,9 @@ from optlti.numerics.poles import Poles
 #: A response up to this long is given at every step.
 DENSE_STEPS = 4096
 
+#: From so many nanoseconds a point, a default grid has only two points in each octave.
+VERY_COSTLY = 5e7
+
 MAX_TIMES = 10_000_000
 MAX_HORIZON = 1e60
 
@@ -45,9 +48,10 @@ def affordable(cost: float, most: int) -> int:
     return int(np.clip(5e8 / max(cost, 1), np.clip(5e9 / max(cost, 1), 16, 100), most))
 
 
-def remembered(curve: Callable[[Array], Array], cost: float) -> Callable[[Array], Array]:
+def remembered(
+    curve: Callable[[Array], Array], cost: float, known: dict[float, float]
+) -> Callable[[Array], Array]:
     """Return a curve that is evaluated once at each time, if its `cost` makes that worthwhile."""
-    known: dict[float, float] = {}
 
     def at(times: Array) -> Array:
         if new := sorted(set(times.tolist()).difference(known)):
@@ -78,7 +82,7 @@ def default_times(poles: Poles, order: int, end: Callable[[Array], int], cost: f
     Both grids are thinner if a point has a high `cost`.
     """
     dense = affordable(cost, DENSE_STEPS)
-    octave = 64 if dense >= 1024 else 16 if dense >= 256 else 8 if dense >= 100 else 2
+    octave = 64 if dense >= 1024 else 16 if dense >= 256 else 8 if cost <= VERY_COSTLY else 2
     growth, lead = float(poles.growth.max()), 0 if poles.continuous else order + 1
     if growth >= 0 or math.isinf(growth):
         speeds = abs(poles.logs)[poles.logs != 0]

@@ -12,6 +12,7 @@ from optlti.analysis.tracing import cost_of
 from optlti.core.checks import Array
 from optlti.numerics import large_norms, snapshots
 from optlti.numerics.large_norms import BandNorm, MixedNorm, in_order
+from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.large_responses import response_of
 from optlti.numerics.large_transient import LargeTransient
 from optlti.numerics.norms import spectral_norms
@@ -67,6 +68,7 @@ class Norms(NamedTuple):
 def curve_of(blocks: Blocks, start: Start) -> Norms:
     """Return the norms at any times."""
     (left, right), n = start.sides(blocks.order), blocks.order
+    powers: Powers
     if len(blocks) == 1 and min(len(left), right.shape[1]) >= snapshots.FEWEST:
         (one,) = _large(blocks, start, for_curve=True)
         powers, norms = one.powers, lambda times: one.norms(times)[None]
@@ -91,7 +93,7 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
     if blocks.order >= fewest and blocks.similar and start.of_one_node:
         form, mixing = blocks.similar
         sides = start.of_one_node.sides(form.T.shape[-1])
-        yield Snapshots(form, *sides, MixedNorm(mixing), coarse)
+        yield Snapshots(LargePowers(form, *sides, coarse), MixedNorm(mixing))
         return
     left, right = start.sides(blocks.order)
     for i in range(len(blocks)):
@@ -100,8 +102,8 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
             found = shallow(form, blocks.bases, left, right, coarse)
         elif blocks.order >= large_norms.LARGE and left is right and blocks.is_as_stored:
             bands = two_way(form, blocks.A[i], left, right, coarse)
-            found = Snapshots(form, left, right, BandNorm(None), coarse, bands) if bands else None
-        yield found or Snapshots(*in_order(form, left, right), coarse)
+            found = Snapshots(bands, BandNorm(None)) if bands else None
+        yield found or Snapshots(*in_order(form, left, right, coarse))
 
 
 def by_initial_responses(

@@ -14,6 +14,7 @@ from scipy import linalg, sparse
 from optlti.core.checks import Array
 from optlti.numerics import norms, strips
 from optlti.numerics.krylov import largest_eigenvalues
+from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.pairs import Mixing, applied, gains
 from optlti.numerics.strips import Strips, times
 from optlti.numerics.triangular import Triangular
@@ -24,6 +25,9 @@ LARGE = 600
 
 class DenseNorm:
     """A matrix is held as a batch of one."""
+
+    #: If the norm multiplies by two sides of its own, whether each is the identity.
+    own_sides: tuple[bool, bool] | None = None
 
     #: Where the recurrence keeps failing, this is spent, and then it is seldom tried.
     _credit = 3.0
@@ -241,8 +245,8 @@ class BandNorm(DenseNorm):
 
 
 def in_order(
-    form: Triangular, left: Array, right: Array
-) -> tuple[Triangular, Array, Array, DenseNorm]:
+    form: Triangular, left: Array, right: Array, coarse: bool
+) -> tuple[LargePowers, DenseNorm]:
     """Return left·Aᵏ·right with a chain's states and signals in order, and how to take its norm.
 
     It may be transposed.
@@ -250,7 +254,7 @@ def in_order(
     if left is right and np.isrealobj(form.T) and form.is_unitary:
         form = replace(form, basis=left[None], inverse=left[None])  # no norm sees that basis
     if len(form.T) > 1 or len(left) < strips.FEWEST:
-        return form, left, right, DenseNorm()
+        return LargePowers(form, left, right, coarse), DenseNorm()
     if right.shape[1] >= strips.FEWEST and is_shorter_transposed(form, left, right):
         form, left, right = form.transposed(), right.T, left.T
     states = np.argsort(_ends(form.basis[0])[0] + _ends(form.inverse[0].T)[1], kind="stable")
@@ -263,7 +267,8 @@ def in_order(
     last = _ends(times(abs(right), abs(form.inverse[0].T)))[1]
     below = (np.arange(len(left)) - np.searchsorted(np.maximum.accumulate(last), first)).max()
     is_band = len(left) == len(right) and below < len(states) // 20
-    return form, left, right.T, BandNorm(max(int(below), 0)) if is_band else DenseNorm()
+    norm = BandNorm(max(int(below), 0)) if is_band else DenseNorm()
+    return LargePowers(form, left, right.T, coarse), norm
 
 
 def is_shorter_transposed(form: Triangular, left: Array, right: Array) -> bool:

@@ -35,7 +35,7 @@ class LargeTransient:
     ) -> None:
         self._response, self._tolerance = response, tolerance
         self._powers, self._for_peak, self._level = self._response.powers, level is None, level or 0
-        self._snapshots = response.snapshots
+        self._snapshots, response.seeks_peak = response.snapshots, self._for_peak
         self._snapshots.depth *= self._for_peak
         self._phases = (0,) if self._powers.continuous else (0, 1)
         #: The tick of the peak so far, or the last one at which f is known to exceed the level.

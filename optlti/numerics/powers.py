@@ -72,17 +72,6 @@ class Powers:
         self._highest, self._share = (first, error), share
         self._ladder = [first if error is None else first + error]
 
-    def drop_far_entries(self) -> float:
-        """Let the `Strips` of a large T drop a share of each row, and return it.
-
-        That changes a tick by far less than the slowest pole does, even in the user's units. It
-        does not suit a response that may consist of such entries alone.
-        """
-        if isinstance(self._ladder[0], strips.Strips):
-            spread = float(abs(self.form.basis).max()) * float(abs(self.form.inverse).max())
-            self._start_ladder(1e-28 * np.clip(-self.logs.real.max(), 0, 1) / spread / spread)
-        return self._share
-
     def ticks(self, times: Array) -> Array:
         """Return `times` in whole ticks, which are first shortened if that would round one."""
         rounded = abs(np.round(times / self.tick) * self.tick - times) > 1e-13 * times

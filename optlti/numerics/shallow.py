@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from optlti.core.checks import Array
 from optlti.numerics.large_norms import DenseNorm, is_shorter_transposed
+from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.triangular import Triangular
 
@@ -21,10 +22,11 @@ class PatternNorm(DenseNorm):
     """left·X·right is held as the entries of X on a fixed pattern."""
 
     def __init__(
-        self, left: LinearOperator, pattern: sparse.csr_array, right: LinearOperator, size: float
-    ) -> None:
+        self, left: LinearOperator, pattern: sparse.csr_array, right: LinearOperator, size: float,
+        is_whole: bool,
+    ) -> None:  # fmt: skip
         """The `size` bounds the product of the norms of the two sides."""
-        self._fewest, self._size = 0, size
+        self._fewest, self._size, self.own_sides = 0, size, (is_whole, is_whole)
         self._left, self._pattern, self._right = left, pattern, right
         self._places = pattern.nonzero()
 
@@ -75,6 +77,5 @@ def shallow(
         back = aslinearoperator(sparse.csr_array(identity[::-1]))
         form = replace(form.transposed(), basis=form.basis, inverse=form.basis)
         out, pattern, into = into.T @ back, sparse.csr_array(pattern.T[::-1, ::-1]), back @ out.T
-    found = Snapshots(form, identity, identity, PatternNorm(out, pattern, into, size), coarse)
-    found.thins, found.is_identity = False, [left is right] * 2
-    return found
+    norm = PatternNorm(out, pattern, into, size, is_whole=left is right)
+    return Snapshots(LargePowers(form, identity, identity, coarse), norm)

@@ -18,9 +18,8 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import strips
 from optlti.numerics.large_norms import DenseNorm
-from optlti.numerics.powers import Powers
+from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.strips import Strips
-from optlti.numerics.triangular import Triangular
 
 #: How many random rows stand for what is left out, and the factor that makes them a bound.
 PROBES, _SAFETY = 16, 2.0
@@ -53,15 +52,12 @@ class Snapshots:
     #: Whether the response is large at first, as that of a state is.
     _sees_near_entries = True
 
-    def __init__(
-        self, form: Triangular, left: Array, right: Array, norm: DenseNorm, coarse: bool,
-        powers: Powers | None = None,
-    ) -> None:  # fmt: skip
-        self.powers, self.norm = powers or Powers(form, left, right, coarse=coarse), norm
-        #: Whether each side is the identity.
-        self.is_identity = [np.array_equal(x, np.eye(form.T.shape[-1])) for x in (left, right)]
+    def __init__(self, powers: LargePowers, norm: DenseNorm) -> None:
+        self.powers, self.norm = powers, norm
+        #: Whether each side of the response is the identity.
+        self.is_identity = norm.own_sides or powers.is_identity
         #: Whether an octave may start from fewer rows.
-        self.thins = len(form.T) == 1 and len(left) >= FEWEST
+        self.thins = not norm.own_sides and len(powers.left) == 1 and len(powers.left[0]) >= FEWEST
         #: The highest floor that the depth has set. It is below the peak.
         self.below_peak = 0.0
         self._start_afresh()

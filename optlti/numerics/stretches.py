@@ -6,6 +6,9 @@ control points, and each of those is shown to be within the level. Only the erro
 needs a trace. With S = T² − I, the degree d and N double ticks, it is at most
 
     remainder · N^(d + 1) · √((d + 1)/N · Σ ‖left·Tᵏ·S^(d + 1)·right‖², over the stretch).
+
+For ‖Aᵏ‖ itself, the first of those norms times the peak will do for the root, with no Gramian. That
+peak is not known yet; but if it is at most P + e times itself, it is at most P/(1 − e).
 """
 
 import math
@@ -16,7 +19,7 @@ from scipy import linalg
 from optlti.core.checks import Array
 from optlti.numerics.norms import energies
 from optlti.numerics.snapshots import Snapshots
-from optlti.numerics.strips import Strips
+from optlti.numerics.strips import Strips, inner
 
 #: By degree, the largest value on [0, 1] of ∏(x − node), over the factorial of degree + 1.
 REMAINDER = {2: 0.04812 / 6, 4: 0.003547 / 120, 8: 3.68e-5 / 362880}
@@ -31,6 +34,9 @@ CONTROL = {
     for d, order in ((2, (1, 0, 2)), (4, (2, 1, 3, 0, 4)))
 }
 
+#: Up to this height, a peak bounds the error on a stretch about as well as a Gramian does.
+_LOW = 16
+
 #: From nine evenly spaced values on [−1, 1] to the coefficients by power.
 _FIT = np.linalg.inv(np.linspace(-1, 1, 9)[:, None] ** _DEGREES)
 
@@ -40,6 +46,9 @@ class LargeResponse:
 
     The `norm` says how such a matrix is held.
     """
+
+    #: Whether the search is for the peak, so that it ends with a bound on every norm.
+    seeks_peak = False
 
     def __init__(self, snapshots: Snapshots) -> None:
         self.snapshots, self.powers, self.norm = snapshots, snapshots.powers, snapshots.norm
@@ -55,7 +64,7 @@ class LargeResponse:
         self._steps[8] = self._steps[4] @ square @ square
         # Sixteen samples in the time of the fastest change do for a continuous energy.
         stride = max(1, self.powers.first_level - 4)
-        self._gramians = {stride: self._right @ self._right.conj().mT * 2.0 ** (stride - 1)}
+        self._stride, self._gramians = stride, dict[int, Array]()
 
     def _nodes(self, start: int, level: int, degree: int) -> Array:
         return self.norm.stacked(
@@ -74,6 +83,9 @@ class LargeResponse:
 
     def _gramian(self, level: int) -> Array:
         """Return Σ T²ⁱ·right·(T²ⁱ·right)ᴴ over 2^level ticks, or the first stretch if longer."""
+        if not self._gramians:
+            first = self._right @ self._right.conj().mT
+            self._gramians[self._stride] = first * 2.0 ** (self._stride - 1)
         while (top := max(self._gramians)) < max(level, self.first):
             last = self._gramians.pop(top) if top < self.first else self._gramians[top]
             self._gramians[top + 1] = self.powers.doubled(last, top)
@@ -86,7 +98,12 @@ class LargeResponse:
     def _errors(self, start: int, level: int, degree: int, unit: float) -> Array:
         N = np.float64(2.0 ** (level - 1))
 
+        is_own = self.seeks_peak and all(self.snapshots.is_identity) and unit <= _LOW
+
         def bound(difference: Array) -> Array:
+            if is_own and len(difference) == 1:
+                seen = difference @ self._right
+                return REMAINDER[degree] * unit * np.sqrt(inner(seen, seen))
             energy = energies(difference, self._gramian(level))
             return REMAINDER[degree] * np.sqrt((degree + 1) * energy / N)
 

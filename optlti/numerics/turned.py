@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from optlti.core.checks import Array
-from optlti.numerics.large_norms import DenseNorm, in_order
+from optlti.numerics.large_norms import DenseNorm
+from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.norms import squared_norms
 from optlti.numerics.powers import Powers
 from optlti.numerics.snapshots import PROBES, Snapshots, recent
@@ -30,9 +31,8 @@ class Turned(Snapshots):
 
     _sees_near_entries = False
 
-    def __init__(self, form: Triangular, C: Array, B: Array, powers: Powers | None = None) -> None:
-        parts = (form, C, B) if powers else in_order(form, C, B)[:3]
-        super().__init__(*parts, DenseNorm(), False, powers)
+    def __init__(self, powers: LargePowers) -> None:
+        super().__init__(powers, DenseNorm())
 
     def _start_afresh(self) -> None:
         super()._start_afresh()

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from optlti.core.checks import Array
 from optlti.numerics import strips
-from optlti.numerics.powers import Powers
+from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.triangular import Triangular
 
 #: The most diagonals on either side of a chain's own.
@@ -21,12 +21,12 @@ _REACH = 8
 _FAR = 1e-28
 
 
-class BandPowers(Powers):
+class BandPowers(LargePowers):
     """The powers of a real A itself, which needs no balancing, nor more than floats."""
 
     def __init__(self, form: Triangular, A: Array, left: Array, right: Array, coarse: bool) -> None:
         self._A = A[None]
-        super().__init__(form, left, right, coarse=coarse)
+        super().__init__(form, left, right, coarse)
 
     def _sides(self, left: Array, right: Array) -> tuple[Array, Array]:
         return left[None], right[None]

@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from oracles import draws, norms_of_powers
 from scipy import sparse
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, expm, solve_continuous_lyapunov
 
 import optlti as ol
-from optlti.numerics import powers, snapshots, strips
+from optlti.analysis import sampling
+from optlti.numerics import large_norms, large_powers, powers, snapshots, strips
 from optlti.numerics.large_norms import BandNorm
 from optlti.numerics.strips import Strips
+from optlti.numerics.triangular import lapack_form
 
 s, z = ct.tf("s"), ct.tf("z")
 
@@ -174,3 +176,40 @@ def test_a_chain_with_more_signals_than_states(outputs, inputs):
     B, C, D = (rng.normal(size=x) for x in ((310, inputs), (outputs, 310), (outputs, inputs)))
     found = ol.impulse_response(ct.ss(A, B, C, D, True), [0, 1, 2], engine="modal")
     np.testing.assert_allclose(found.outputs, list(map(np.linalg.norm, (D, C @ B, C @ A @ B))))
+
+
+def flow(rng, kind, n=90):
+    """Return a continuous A that is far from normal, and perhaps stiff or ringing."""
+    speeds = 10 ** rng.uniform(-4 * (kind == 1), 0.5, n // 2)
+    turns = np.kron(np.diag(speeds), [[-0.02 if kind == 2 else -1, 1], [-1, -0.02]])
+    V = np.eye(n) + rng.normal(size=(n, n)) * 0.7 / n**0.5
+    return V @ turns @ np.linalg.inv(V) * 10 ** rng.uniform(-5, 5)
+
+
+@pytest.mark.parametrize("seed", draws(6))
+def test_short_times_by_a_series(seed, kept):
+    rng = np.random.default_rng(seed)
+    A = flow(rng, seed % 3)
+    form, identity = lapack_form(A[None], True), np.eye(len(A))
+    found = large_powers.LargePowers(form, identity, identity, coarse=bool(seed % 2))
+    found.power(found.first_level)
+    assert sum(power is large_powers._SKIPPED for power in found._ladder) > 12
+    for level in rng.permutation(found.first_level + 4).tolist():
+        true = expm(form.T[0] * found.tick * 2.0**level)
+        error = (np.asarray(found.power(level))[0] - true) * (1 - identity)
+        assert abs(error).max() <= 1e-12 * abs(true * (1 - identity)).max()
+
+
+@pytest.mark.parametrize("kind", range(2))
+def test_the_default_times_of_a_very_large_system(kind, kept, monkeypatch):
+    monkeypatch.setattr(sampling, "VERY_COSTLY", 1e5)
+    monkeypatch.setattr(large_norms, "LARGE", 0)
+    A = flow(np.random.default_rng(kind), kind)
+    hump = ol.hump(A, dt=0)
+    times, norms = hump.curve()
+    assert norms == pytest.approx([np.linalg.norm(expm(A * t), 2) for t in times], rel=1e-8)
+    assert hump.step in times and times[1] <= hump.step / 8 and norms[-1] < 2e-3 * hump
+    system = ct.ss(A, np.eye(len(A)), np.eye(len(A)), 0)
+    rest = expm(A * ol.impulse_response(system).time[-1])
+    P = solve_continuous_lyapunov(A, -np.eye(len(A)))
+    assert 1e-60 < np.trace(rest @ P @ rest.T) / np.trace(P) < 1e-10
