@@ -200,6 +200,68 @@ def test_every_score_under_light_damping_double_poles_or_a_delay(seed, monkeypat
     assert scores == pytest.approx(expected, rel=1e-6) and len(scores) == n * n
 
 
+def _least(case, count):
+    return min(case.variance(held=x) for x in combinations(range(len(case.B)), count))
+
+
+@pytest.mark.parametrize("seed", oracles.draws(6))
+def test_leaders_of_a_barely_stable_system(seed):
+    """A leader cancels a pole that is 10⁻⁷ from the circle."""
+    graph = [nx.cycle_graph, nx.complete_graph][seed % 2](7)
+    rng, n, net = np.random.default_rng(seed), len(graph), ol.network(graph)
+    B, C = rng.normal(size=(n, 3)), rng.normal(size=(4, n))
+    system = ol.gradient_descent(net, alpha=(2 - 1e-7) / net.L).with_noise(B).with_output(C)
+    case = designs.Case(system, dict.fromkeys(graph.edges, 1.0), [], B, C)
+    for count in (1, 2):
+        assert ol.best_leaders(system, count).value == pytest.approx(_least(case, count), rel=1e-6)
+
+
+def _weighted(loop, seed, scale, decades):
+    """Return a case with very uneven weights, and rows of B and C up to `decades` off one."""
+    rng, n = np.random.default_rng(seed), 7
+    graph = designs.connected(n, 0.35, rng)
+    weights = {edge: scale * 10 ** rng.uniform(-2.5, 2.5) for edge in graph.edges}
+    nx.set_edge_attributes(graph, weights, "weight")
+    B, C = (rng.normal(size=(n, 3)) * 10 ** rng.uniform(-decades, decades, (n, 1)) for _ in "BC")
+    system = loop(ol.network(graph)).with_noise(B).with_output(C.T)
+    return designs.Case(system, weights, [], B, C.T)
+
+
+@pytest.mark.parametrize("seed", [0, 10, 11, 28])
+def test_leaders_that_remove_nearly_all_of_the_variance(seed):
+    case = _weighted(designs.LOOPS["double integrators"], seed, 1e3, 3)
+    design = ol.best_leaders(case.system, 2)
+    assert design.value == pytest.approx(_least(case, 2), rel=1e-5, abs=0)
+    assert "coarse" not in design.remark
+
+
+def test_scores_left_in_doubt_are_remarked(monkeypatch):
+    monkeypatch.setattr(mixed, "_EFFORT", 0)
+    monkeypatch.setattr(mixed, "_CHECKED", 1)
+    case = _weighted(designs.LOOPS["double integrators"], 0, 1e3, 3)
+    assert "too coarse" in ol.best_leaders(case.system, 2).remark
+
+
+@pytest.mark.parametrize("seed", oracles.draws(2))
+def test_noise_that_is_far_slower_than_the_network(seed):
+    case = _weighted(
+        lambda net: ol.gradient_flow(net).with_noise_filter(1 / (s + 1) ** 5), seed, 1e3, 0
+    )
+    design = ol.best_leaders(case.system, 2)
+    assert design.value == pytest.approx(_least(case, 2), rel=1e-4, abs=0)
+    assert "coarse" not in design.remark
+
+
+def test_slopes_with_a_lightly_damped_double_pole():
+    graph, B, C = nx.path_graph(4), np.eye(4)[:, [0]], np.eye(4)[[1, 3]]
+    system = ol.gradient_flow(ol.network(graph)).with_noise_filter(1 / (s**2 + s / 300 + 1) ** 2)
+    system, weights = system.with_noise(B).with_output(C), dict.fromkeys(graph.edges, 1.0)
+    case = designs.Case(system, weights, [], B, C)
+    for edge, slope in ol.edge_sensitivity(system).items():
+        up, down = (case.variance(weights | {edge: 1 + h}) for h in (1e-3, -1e-3))
+        assert slope == pytest.approx((up - down) / 2e-3, rel=1e-4)
+
+
 def test_damping_too_light_to_resolve_is_remarked(monkeypatch):
     system = RINGING[0](karate()).with_noise(nodes=[0]).with_output(nodes=[5, 9])
     assert "coarse" not in ol.best_leaders(system, 1).remark

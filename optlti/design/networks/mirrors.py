@@ -3,8 +3,6 @@
 The inner product of a stable f with r/(s − pole) is r·f(−pole): one sample, at the mirror image.
 """
 
-import math
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,25 +10,15 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy import sparse
 
-from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array
-from optlti.design.networks.frequencies import Covariances, Frequencies, Panel
+from optlti.design.networks.frequencies import Covariances, Frequencies
 from optlti.numerics.exact import Polynomial
 
 #: With more states in a mode than this, frequencies are mostly fewer than poles.
 LOW_ORDER = 6
 
-#: A mode whose poles nearly merge is taken as the mean of two whose p(0) is off by this share.
+#: A mode whose poles nearly merge is taken as the mean of two whose p is off by up to this share.
 _NUDGE = 1e-6
-
-#: The entries of a table over frequencies that are formed at a time.
-_ENTRIES = 2**19
-
-
-def suits(loop: ClosedLoop, leaders: bool) -> bool:
-    """Return whether `Resonant` serves. In the case left out, it would be 0/0 for a pole at 0."""
-    passes = leaders and any(slope for _, slope in loop.N)
-    return loop.order <= LOW_ORDER and (loop.continuous or not passes)
 
 
 class Samples(NamedTuple):
@@ -71,7 +59,9 @@ class Mirrors:
         distances = abs(z[..., None] - z[:, None]) / abs(z[..., None] + z[:, None].conj())
         merged = (distances + np.eye(order)).prod(axis=2).min(axis=1) < _NUDGE**0.5 / 2
         nudged = np.repeat(rows[merged], 2, axis=0)
-        nudged[:, 0] *= np.resize([1 - _NUDGE, 1 + _NUDGE], len(nudged))
+        peaks = 1j * np.c_[z.imag, np.zeros(len(z))][merged]
+        least = abs(polyval(peaks.T, rows[merged].T, tensor=False)).min(axis=0)
+        nudged[:, 0] += np.outer(least, [-_NUDGE, _NUDGE]).ravel()
         leading = np.r_[rows[~merged, -1], nudged[:, -1]][:, None]
         z, owner = (
             np.vstack([z[~merged], _roots(nudged)]),
@@ -128,106 +118,12 @@ class Mirrors:
         return terms.real @ sparse.eye_array(len(terms), format="csr")[self.owner]
 
 
-class Resonant:
-    """The scores of `Transfer`, at a cost for each candidate of n·(poles + frequencies).
-
-    With a change D to H, the variance gains 2⟨D, H⟩ + ‖D‖². The first is a sum over the mirror
-    images. The second needs frequencies, but only |Bᵀv|² and |Cᵀv|² there, and those are sums of
-    simple fractions whose residues the mirror images give too. The modes that are apart are
-    unstable, or a network's average; they count as a part of D, which cancels them.
-    """
-
-    def __init__(
-        self, mirrors: Mirrors, panels: Sequence[Panel], W: Array, M: Array, is_rough: bool
-    ) -> None:
-        self._mirrors, self.covariances = mirrors, mirrors.covariances
-        self._nu, self._weights = np.hstack([*map(mirrors.frequencies.nodes, panels)])
-        self._type = np.float32 if is_rough and not mirrors.apart.any() else np.float64
-        units = [S.diagonal().max() or 1.0 for S in (W, M)]
-        self._sides, self._unit = (W / units[0], M / units[1]), math.prod(units)
-
-    @property
-    def variance(self) -> float:
-        """The variance as it is now, without the modes that are apart."""
-        K = self._mirrors.K * ~self._mirrors.apart[:, None]
-        return self._unit * float(np.vdot(K, np.multiply(*self._sides)))
-
-    def _low(self, Z: Array) -> Array:
-        return np.ascontiguousarray(Z, np.result_type(self._type, np.complex64))
-
-    @cached_property
-    def _tables(self) -> list[Array]:
-        """The v of the mirror images, and that times the pole's column of W, and of M."""
-        v, owner = self._mirrors.images.v, self._mirrors.owner
-        return [self._low(x) for x in (v, *(S.take(owner, axis=1) * v for S in self._sides))]
-
-    def changes(self, E: Array, leaders: bool) -> Array:
-        """Return what each row e of E adds to the `variance`, as an edge or as a leader."""
-        mirrors, E, z = self._mirrors, E.astype(self._type), self._mirrors.poles
-        images, owner, apart = mirrors.images, mirrors.owner, np.flatnonzero(mirrors.apart)
-        # D is gain·Cᵀv·vᵀB with v = e/p, plus a term φ·Cᵀu·uᵀB for each of these directions u.
-        passes, squares = bool(leaders and images.N[1].any()), E * E
-        directions = [np.eye(1, E.shape[1], k) for k in apart.tolist()] + [E] * passes
-        seen = [[u @ S for S in self._sides] for u in directions]
-
-        def gains(samples: Samples, v: Array) -> tuple[Array, Array, list[Array]]:
-            """Return the gain as a fraction, and each φ."""
-            (p, N, *_), below = samples, _times(squares, v)
-            phi = [(N[0] + mirrors.values[k] * N[1]) * v[k] for k in apart]
-            if not leaders:
-                size = 1 + abs(p[1])
-                below *= self._low(p[1] / size)
-                below += self._low(1 / size)
-                return (N[1] * p[0] - N[0] * p[1]) / size, below, phi
-            if passes:
-                return N[1] * p[0] / p[1] - N[0], below, [*phi, -N[1] / p[1]]
-            return -N[0], below, phi
-
-        above, below, phi = gains(images, self._tables[0])
-        x, y = (_times(E * ~mirrors.apart, table) for table in self._tables[1:])
-        along = E.take(owner, axis=1)
-        residues = (along * x).view(self._type), (along * y).view(self._type)
-        if len(apart):
-            x += E[:, apart] @ self._tables[1][apart]
-            y += E[:, apart] @ self._tables[2][apart]
-        found = 2 * _summed(x * y / below, (mirrors.weights * above).sum(axis=0))
-        for (Wu, Mu), f in zip(seen, phi, strict=True):
-            found += 2 * (Wu * Mu)[:, owner] @ (mirrors.weights * f).sum(axis=0).real
-
-        tops = (-2 * z * mirrors.residues * images.sizes).conj()
-        for start in range(0, len(self._nu), run := _ENTRIES // max(E.shape)):
-            nu, weights = self._nu[start : start + run], self._weights[start : start + run]
-            samples = mirrors.at(1j * nu)
-            above, below, phi = gains(samples, v := self._low(samples.v))
-            fractions = tops / ((nu[:, None] ** 2 + (z * z).conj()) * samples.sizes[:, None] ** 2)
-            fractions = self._low(fractions).view(self._type).T
-            powers = [x @ fractions for x in residues]
-            for k, (both, f) in enumerate(zip(seen, phi, strict=True)):
-                across = [_times(E * Su, v) for Su in both]
-                found += 2 * _summed(across[0] * across[1] / below, _dot(above, f, weights))
-                for u, g in zip(directions, phi, strict=True):
-                    found += _dot(f, g, weights).sum().real * np.vecdot(both, u).prod(axis=0)
-                if k < len(apart):
-                    own = np.outer(E[:, apart[k]], v[apart[k]].conj())
-                    for power, whole, Su in zip(powers, across, both, strict=True):
-                        power += (own * (2 * whole - (E[:, apart] * Su[:, apart]) @ v[apart])).real
-            size = abs(below)
-            found += _summed(powers[0] / size * powers[1] / size, _dot(above, above, weights).real)
-        return self._unit * found
-
-
-def _times(X: Array, Z: Array) -> Array:
-    return (X.astype(Z.real.dtype, copy=False) @ Z.view(Z.real.dtype)).view(Z.dtype)
-
-
-def _summed(X: Array, weights: Array) -> Array:
-    """Return the real part of X·weights, in the precision of X whatever the size of the weights."""
-    size = abs(weights).max(initial=0) or 1.0
-    return size * (X @ (weights / size).astype(X.dtype)).real.astype(float)
-
-
-def _dot(first: Array, second: Array, weights: Array) -> Array:
-    return (first * second.conj()).sum(axis=0) * weights
+def covariances(frequencies: Frequencies, values: Array) -> Covariances:
+    """Return those of the stable modes at these λ."""
+    if frequencies.loop.order <= LOW_ORDER:
+        return Mirrors(frequencies, values).covariances()
+    panels = frequencies.panels(frequencies.angles(values), 1e-14)
+    return frequencies.rule(panels).covariances(values)
 
 
 def _roots(rows: Array) -> Array:

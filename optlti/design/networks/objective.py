@@ -7,7 +7,7 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.design.networks.frequencies import Frequencies, eigenbasis
-from optlti.design.networks.mirrors import LOW_ORDER, Mirrors
+from optlti.design.networks.mirrors import covariances
 from optlti.design.networks.resolvents import PartialFractions, Resolvent, partial_fractions
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
@@ -96,11 +96,6 @@ class Objective:
     def _by_pairs(self, w: Array) -> tuple[float, Array]:
         variables, setting = self._variables, self._setting
         values, V = eigenbasis(dense(variables.laplacian(w)), setting.leaderless)
-        if setting.loop.order <= LOW_ORDER:
-            pairs = Mirrors(self._frequencies, values).covariances()
-        else:
-            panels = self._frequencies.panels(self._frequencies.angles(values), 1e-14)
-            pairs = self._frequencies.rule(panels).covariances(values)
-        J, gradient = pairs.gradient(*setting.along(V))
+        J, gradient = covariances(self._frequencies, values).gradient(*setting.along(V))
         self._last = gradient, values, V
         return J, variables.products(V @ gradient, V)

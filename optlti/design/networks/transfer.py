@@ -1,6 +1,5 @@
 """What one more edge or leader does to the transfer function, summed over frequencies."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -17,8 +16,9 @@ EXACT, ROUGH = 1e-9, 1e-2
 class Transfer:
     """H = Cᵀ·diag(h)·B at each frequency, known by W = BBᵀ and M = CCᵀ along the modes.
 
-    If it `is_rough`, its scores have about two digits, and its products are in single precision.
-    Not so if the first mode is a network's `average`: a leader cancels its infinite variance.
+    Their entries are at most one. If it `is_rough`, its scores have about two digits, and its
+    products are in single precision. Not so if the first mode is a network's `average`: a leader
+    cancels its infinite variance.
     """
 
     def __init__(
@@ -28,15 +28,13 @@ class Transfer:
         self._h, self._inverse = rule.at(values)
         self._apart = int(average)
         self._type = np.dtype(np.float32 if is_rough and not average else np.float64)
-        units = [S.diagonal().max() or 1.0 for S in (W, M)]
-        self._W, self._M = ((S / x).astype(self._type) for S, x in zip((W, M), units, strict=True))
-        self._unit = math.prod(units)
+        self._W, self._M = (S.astype(self._type, copy=False) for S in (W, M))
 
     @property
     def variance(self) -> float:
         """The variance as it is now."""
         parts = np.vstack([self._h.real, self._h.imag])
-        return self._unit * float(np.vdot(parts.T @ parts, self._W * self._M))
+        return float(np.vdot(parts.T @ parts, self._W * self._M))
 
     def covariances(self) -> Covariances:
         """Return those of the modes."""
@@ -78,15 +76,12 @@ class Transfer:
                     overlap = np.vecdot(b, a @ noise) * np.vecdot(b, a @ output)
                     part += np.broadcast_to(other, below.shape)[some].conj() * overlap
                 found[some] += (np.broadcast_to(gain, below.shape)[some] * part).sum(axis=1).real
-        return self._unit * found
+        return found
 
     def table(self, V: Array) -> Array:
         """Return the `changes` of the edges between all rows of V, a frequency at a time."""
         rule, V, kind = self._rule, V.astype(self._type), np.result_type(self._type, np.complex64)
         found, V = np.zeros((len(V),) * 2), np.ascontiguousarray(V.T)
-
-        def times(S: Array, Z: Array) -> Array:
-            return (S @ Z.view(self._type)).view(kind)
 
         def across(A: Array) -> Array:
             A = A.diagonal() - A
@@ -101,7 +96,12 @@ class Transfer:
             cross = across(X.T @ (Y * (h.conj() / height).astype(kind)[:, None]))
             noise, output = (across(Z.real.T @ S.real + Z.imag.T @ S.imag) for S in (X, Y))
             found += 2 * height * (gain * cross).real + abs(gain) ** 2 * noise * output
-        return self._unit * found
+        return found
+
+
+def times(X: Array, Z: Array) -> Array:
+    """Return XZ for a real X and a complex Z, as one real product in the precision of Z."""
+    return (X.astype(Z.real.dtype, copy=False) @ Z.view(Z.real.dtype)).view(Z.dtype)
 
 
 def _inner(a: Array, first: Array, second: Array, h: Array, run: int) -> Array:
@@ -110,7 +110,7 @@ def _inner(a: Array, first: Array, second: Array, h: Array, run: int) -> Array:
     sizes = [abs(x).max(axis=1) + 1e-300 for x in (a, h)]
     a, h = (np.ascontiguousarray(x.T / size, kind) for x, size in zip((a, h), sizes, strict=True))
     for k in range(0, len(first), run):
-        left, right = ((X[k : k + run].mT @ a.view(X.dtype)).view(kind) for X in (first, second))
+        left, right = (times(X[k : k + run].mT, a) for X in (first, second))
         left *= right
         left *= h
         found.append(left.sum(axis=1))
