@@ -57,7 +57,7 @@ class _Search:
         known, rooms = np.empty((2, 0))
         while len(ends):
             new = np.setdiff1d(ends, known)
-            self._spend(len(new) * self._transfer.cost(min(_SOLVES, len(self._probes))))
+            self._spend(len(new) * self._transfer.cost(min(_SOLVES, *self._transfer.D.shape)))
             gains = self._transfer.gains(self._nu(new), self._level)
             known, order = np.unique(np.r_[known, new], return_index=True)
             rooms = np.r_[rooms, np.sqrt(1 - gains / self._level)][order]

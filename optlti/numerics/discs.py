@@ -7,6 +7,7 @@ that its powers stretch slowly shows a whole disc to be free of them.
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -70,11 +71,13 @@ class Pencil:
             self._slope, self._last = sparse.csr_array(rows), math.pi
         self._start = start_vector(len(own))[:, 0]
 
-    def is_sparse(self) -> bool:
-        """Return whether the factors have so few entries that discs beat dense eigenvalues."""
-        most = self._system.links.shape[0] ** 2 / 8
-        gaps = self._system.gaps(np.array([1 / math.e]))[0]
-        return self._constant.nnz < most and self._factored(gaps).nnz < most
+    def is_sparse(self, most: float) -> bool:
+        """Return whether the factors have fewer entries than the `most`."""
+        return self._constant.nnz < most and self._fill < most
+
+    @cached_property
+    def _fill(self) -> int:
+        return self._factored(self._system.gaps(np.array([1 / math.e]))[0]).nnz
 
     def crossings(self) -> Iterator[float]:
         """Yield, in ascending order, every ν at which the gain may equal the level."""

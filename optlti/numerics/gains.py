@@ -22,7 +22,7 @@ from optlti.numerics.triangular import Triangular, substituted
 #: the frequency in the place which[k], or by the adjoint of that.
 Solve = Callable[[Array, Array, bool], Array]
 
-#: From this many inputs, products with vectors beat forming a dense response.
+#: From this many inputs and outputs, products with vectors beat forming a dense response.
 _WIDE = 150
 
 
@@ -69,14 +69,18 @@ class Transfer(ABC):
             with np.errstate(all="ignore"):
                 found[run] = self._by_products(nu[run], level)
         lost = np.flatnonzero(np.isnan(found))
-        for run in self.runs(len(lost), self.B.shape[1]):
+        for run in self.runs(len(lost), min(self.D.shape)):
             found[lost[run]] = self._formed(nu[lost[run]])
         return found
 
     def _formed(self, nu: Array) -> Array:
-        B, D = (x if isinstance(x, np.ndarray) else x.toarray() for x in (self.B, self.D))
-        x = self.solver(nu)(np.arange(len(nu)), B[:, None].repeat(len(nu), 1), False)
-        seen = self.C @ x.reshape(len(x), -1)
+        """Solve from the side that has fewer signals."""
+        B, C, D = self.B, self.C, self.D
+        if adjoint := D.shape[0] < D.shape[1]:
+            C, B, D = self._adjoints
+        B, D = (x if isinstance(x, np.ndarray) else x.toarray() for x in (B, D))
+        x = self.solver(nu)(np.arange(len(nu)), B[:, None].repeat(len(nu), 1), adjoint)
+        seen = C @ x.reshape(len(x), -1)
         return spectral_norms(seen.reshape(len(D), len(nu), -1).swapaxes(0, 1) + D)
 
     @cached_property
@@ -119,12 +123,11 @@ class SchurTransfer(Transfer):
 
     @property
     def _most_steps(self) -> int:
-        states, inputs = self.B.shape
-        return inputs // 4 if min(inputs, max(len(self.C), states)) >= _WIDE else 0
+        return min(self.D.shape) // 4 if min(self.D.shape) >= _WIDE else 0
 
     def cost(self, solves: int) -> float:
         states = self.B.shape[0]
-        return solves * states * (20 + 0.06 * (states + 2 * min(self.D.shape)))
+        return solves * states * (20 + 0.06 * (states + sum(self.D.shape)))
 
     @cached_property
     def _flipped(self) -> Triangular:

@@ -1,6 +1,7 @@
 """The powers of one large triangle, without the entries and the squarings that do not matter."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,21 @@ class LargePowers(Powers):
             self._needs_far_entries = False
             self._start_ladder(1e-28 * np.clip(-self.logs.real.max(), 0, 1) / spread / spread)
         return self._share
+
+    @cached_property
+    def stride(self) -> int:
+        """The ticks between smooth samples: two if a pole near −1 sets even and odd ones apart."""
+        values = self.form.poles.values
+        alternates = ((values.real < 0) & (abs(values) > 0.5)).any()
+        return 2 if self.continuous or alternates or self.form.error is not None else 1
+
+    def difference(self) -> Array:
+        """Return T to the power `stride`, less the identity."""
+        if self.stride == 2:
+            return self.increment()
+        values = self.form.poles.values
+        less = np.where(values.real < 0, values - 1, np.expm1(self.logs))
+        return strips.with_diagonal(self.power(0) * 1, self._diagonal(less))
 
     def _start_ladder(self, share: float) -> None:
         super()._start_ladder(share)

@@ -42,9 +42,10 @@ class DenseResponse(LargeResponse):
             return False
         powers, (kept, u, v) = self.powers, self._residues
         logs = powers.logs[0, kept]
-        sign = np.where(powers.form.poles.values[0, kept].real < 0, (-1) ** (start % 2), 1)
+        alternates = powers.form.poles.values[0, kept].real < 0
+        sign = np.where(alternates, (-1) ** (start % 2), 1)
         phasors, errors = sign * np.exp(logs * start), REMAINDER[4] * (abs(logs) * length) ** 5
-        slow = errors < 0.1
+        slow = (errors < 0.1) & ~(alternates & (powers.stride == 1))
         roots = np.sqrt(abs(phasors) * (np.where(slow, errors, 1) + powers.residues.slack) / level)[
             :, None
         ]

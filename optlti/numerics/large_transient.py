@@ -4,7 +4,7 @@ Time is cut into octaves, and a stretch that the tests of `stretches` do not rul
 Once a polynomial has the response there to all the digits wanted, it stands in for it, and the
 search takes no more products. If `right` is the identity, the octaves end at a K with ‖Aᴷ‖ ≤ 1,
 since then f(k + K) ≤ f(k). They also end where all that follows is within the level, by the modes'
-envelope, a Lyapunov function or the energy that is left. Even and odd k are searched apart.
+envelope, a Lyapunov function or the energy that is left. Even and odd k may be searched apart.
 """
 
 import heapq
@@ -37,7 +37,7 @@ class LargeTransient:
         self._powers, self._for_peak, self._level = self._response.powers, level is None, level or 0
         self._snapshots, response.seeks_peak = response.snapshots, self._for_peak
         self._snapshots.depth *= self._for_peak
-        self._phases = (0,) if self._powers.continuous else (0, 1)
+        self._phases = range(1 if self._powers.continuous else self._powers.stride)
         #: The tick of the peak so far, or the last one at which f is known to exceed the level.
         self._found = -1.0
         #: By tick, f and the vector that attains it.
@@ -147,7 +147,7 @@ class LargeTransient:
         if self._is_past(start + length):
             return
         if level <= 3:
-            for tick in range(start, start + length, 2):
+            for tick in range(start, start + length, self._powers.stride):
                 self._value(tick)
             return
         unit = self._level or 1

@@ -7,6 +7,7 @@ from scipy.linalg import get_lapack_funcs
 
 from optlti.core.checks import Array
 from optlti.numerics.compensated import Pair, adjoint, leading_bits, product, total
+from optlti.numerics.krylov import largest_eigenvalues
 from optlti.numerics.norms import cholesky
 from optlti.numerics.poles import EPS, TRUSTED
 from optlti.numerics.strips import times
@@ -80,9 +81,12 @@ def bounds_all_powers(form: Triangular, rows: Array, right: Array) -> bool:
     G = rows.conj().T @ rows
     if form.error is not None or not np.isfinite(change := rise(G)).all():
         return False
-    values, vectors = np.linalg.eigh(change)
-    if values[-1] > -0.1 * values[0]:
+    rises, falls = largest_eigenvalues(
+        lambda which, x: change @ x * (1 - 2 * which), 2, len(G), 40, rounding=0.03
+    )
+    if rises > 0.1 * falls:
         return False
+    values, vectors = np.linalg.eigh(change)
     size, speed = np.linalg.norm(G, 1), max(np.linalg.norm(T, 1), np.linalg.norm(T, np.inf))
     rounding = 1e-13 * size * (speed if continuous else 1 + speed**2)
     added = _observed(T, continuous, (vectors * (values.clip(0) + 2 * rounding)) @ vectors.conj().T)

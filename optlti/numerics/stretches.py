@@ -3,7 +3,7 @@
 A trace is far above the norm that it stands for, and a norm costs more than a product. So the
 response is held to the polynomial through a few of its values. That lies in the convex hull of its
 control points, and each of those is shown to be within the level. Only the error of the polynomial
-needs a trace. With S = T² − I, the degree d and N double ticks, it is at most
+needs a trace. With the degree d, N strides of one tick or two, and S = T^stride − I, it is at most
 
     remainder · N^(d + 1) · √((d + 1)/N · Σ ‖left·Tᵏ·S^(d + 1)·right‖², over the stretch).
 
@@ -53,18 +53,16 @@ class LargeResponse:
     def __init__(self, snapshots: Snapshots) -> None:
         self.snapshots, self.powers, self.norm = snapshots, snapshots.powers, snapshots.norm
         self.powers.require_horizon()
-        self._right, step = self.snapshots.right, self.powers.increment()
+        self._right, step = self.snapshots.right, self.powers.difference()
         self._speed = float(abs(step).max())
         #: The level of the first stretch, in which no entry moves by much more than 1.
-        self.first = max(3, 2 - math.frexp(self._speed)[1])
+        self.first = max(3, 2 - math.frexp(2 * self._speed / self.powers.stride)[1])
         self._step = (step.whole() if isinstance(step, Strips) else step) / self._speed
         square = self._step @ self._step
         self._steps = {2: square @ self._step}
         self._steps[4] = self._steps[2] @ square
         self._steps[8] = self._steps[4] @ square @ square
-        # Sixteen samples in the time of the fastest change do for a continuous energy.
-        stride = max(1, self.powers.first_level - 4)
-        self._stride, self._gramians = stride, dict[int, Array]()
+        self._gramians: dict[int, Array] = {}
 
     def _nodes(self, start: int, level: int, degree: int) -> Array:
         return self.norm.stacked(
@@ -82,10 +80,11 @@ class LargeResponse:
         return Interpolant(self, self._nodes(start, level, 8), start, 1 << level)
 
     def _gramian(self, level: int) -> Array:
-        """Return Σ T²ⁱ·right·(T²ⁱ·right)ᴴ over 2^level ticks, or the first stretch if longer."""
-        if not self._gramians:
+        """Return Σ Tᵏ·right·(Tᵏ·right)ᴴ by strides, over 2^level ticks or the first stretch."""
+        if not self._gramians:  # sixteen samples to the fastest change do for a continuous energy
+            least = max(self.powers.stride - 1, self.powers.first_level - 4)
             first = self._right @ self._right.conj().mT
-            self._gramians[self._stride] = first * 2.0 ** (self._stride - 1)
+            self._gramians[least] = first * (2.0**least / self.powers.stride)
         while (top := max(self._gramians)) < max(level, self.first):
             last = self._gramians.pop(top) if top < self.first else self._gramians[top]
             self._gramians[top + 1] = self.powers.doubled(last, top)
@@ -96,7 +95,7 @@ class LargeResponse:
         return self.norm.condition * float(self._errors(start, level, degree, unit).max())
 
     def _errors(self, start: int, level: int, degree: int, unit: float) -> Array:
-        N = np.float64(2.0 ** (level - 1))
+        N = np.float64(2.0**level / self.powers.stride)
 
         is_own = self.seeks_peak and all(self.snapshots.is_identity) and unit <= _LOW
 
@@ -127,7 +126,7 @@ class LargeResponse:
         return bool((abs(logs.imag[alive]) * length > 6).any())
 
     def tail(self, start: int) -> float:
-        """Bound the norm at `start` and at every second tick after it, by the energy to come.
+        """Bound the norm at `start` and at every stride after it, by the energy to come.
 
         Its square falls to zero by steps of at most ‖h·S‖ times the sum of two norms.
         """
@@ -149,11 +148,11 @@ class Interpolant:
     """The polynomial of degree 8 that stands for the response on a stretch."""
 
     def __init__(self, response: LargeResponse, nodes: Array, start: int, length: int) -> None:
-        self._norm, continuous = response.norm, response.powers.continuous
+        self._norm, least = response.norm, response.powers.stride * (not response.powers.continuous)
         self.ends, self._half = (-length / 2, length / 2), length / 2
         #: Its own ticks count from here, and are multiples of the `grain`.
         self.middle = start + length // 2
-        self.grain = max(2.0 ** (start + length).bit_length() * 2.0**-47, 0 if continuous else 2)
+        self.grain = max(2.0 ** (start + length).bit_length() * 2.0**-47, least)
         constant = nodes[4].copy()
         nodes -= constant
         self._terms = self._norm.combined(_FIT, nodes)

@@ -50,8 +50,9 @@ class BandPowers(LargePowers):
                 self._ladder.append(_trimmed(self._ladder[-1] @ self._ladder[-1]))
         return self._ladder[level]
 
-    def increment(self) -> Array:
-        return self._first_step @ self._first_step + self._first_step * 2
+    def difference(self) -> Array:
+        step = self._first_step
+        return step @ step + step * 2 if self.stride == 2 else step
 
     def in_form(self, rows: Array) -> tuple[Array, Array]:
         return rows @ self.form.basis, self.form.inverse @ self.right

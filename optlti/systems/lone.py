@@ -31,25 +31,25 @@ class Lone(Blocks):
 
     @cached_property
     def _quickest(self) -> Transfer:
-        system = self._sparse if self.B.shape[2] >= WIDE else None
+        system = self._sparse if min(self.D.shape[1:]) >= WIDE else None
         is_quicker = system and system.fill <= self.order * (16 + self.order / 20)
         return system if system and is_quicker else super()._transfer(0)
 
     def crossings(self, index: int, level: float) -> Array:
         """Those of a large system may be any ν round the first gain above the level that is met."""
-        found = None
-        if self.order >= large_norms.LARGE and self.is_real:
-            found = self._by_discs(level)
-            found = self._by_curvature(level) if found is None else found
-        return super().crossings(index, level) if found is None else found
-
-    def _by_discs(self, level: float) -> Array | None:
-        """These suit a chain, whose largest singular values may crowd."""
+        if self.order < large_norms.LARGE or not self.is_real:
+            return super().crossings(index, level)
         system = self._sparse
-        if not system or is_too_faint(system, level):
-            return None
-        if not (pencil := Pencil(system, level)).is_sparse():
-            return None
+        pencil = Pencil(system, level) if system and not is_too_faint(system, level) else None
+        # Discs suit a chain, whose largest singular values may crowd.
+        is_chain = pencil and pencil.is_sparse(60 * self.order)
+        if not is_chain and (found := self._by_curvature(level)) is not None:
+            return found
+        if pencil and (is_chain or pencil.is_sparse(self.order**2 / 8)):
+            return self._by_discs(pencil, level)
+        return super().crossings(index, level)
+
+    def _by_discs(self, pencil: Pencil, level: float) -> Array:
         found: list[float] = []
         for nu in pencil.crossings():
             found.append(nu)

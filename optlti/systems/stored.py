@@ -16,7 +16,8 @@ from optlti.systems.plain import Model, stored_matrix
 from optlti.systems.rounded import CORRECTABLE, Rounded, key_of
 
 #: Past this order `control.gram`, which works column by column, takes as long as the Schur form.
-_GRAM_ORDER = 500
+#: `control.linfnorm` takes many times that, and longer with many signals.
+_TOOLBOX_ORDER = 500
 
 
 class Stored(Rounded):
@@ -110,7 +111,7 @@ class Stored(Rounded):
         return steady is not None and abs(variance / np.trace(steady) - 1) < self.tolerance / 10
 
     def _suits(self, conditioned: Blocks, feedthrough: bool) -> Array:
-        quick = feedthrough or self.order <= _GRAM_ORDER
+        quick = self.order + feedthrough * max(self.D.shape) // 2 <= _TOOLBOX_ORDER
         return quick & (self.sensitivity < 100 * self.tolerance)  # each norm is checked afterward
 
 

@@ -61,7 +61,7 @@ def grid_for(system):
 def by_discs(monkeypatch):
     monkeypatch.setattr(large_norms, "LARGE", 0)
     monkeypatch.setattr(lone, "WIDE", 0)
-    monkeypatch.setattr(discs.Pencil, "is_sparse", lambda _: True)
+    monkeypatch.setattr(discs.Pencil, "is_sparse", lambda *_: True)
     monkeypatch.delattr(frequency, "crossings")
 
 
@@ -69,7 +69,7 @@ def by_discs(monkeypatch):
 def by_curvature(monkeypatch):
     excess = curvature.excess
     monkeypatch.setattr(large_norms, "LARGE", 0)
-    monkeypatch.setattr(discs.Pencil, "is_sparse", lambda _: False)
+    monkeypatch.setattr(discs.Pencil, "is_sparse", lambda *_: False)
     monkeypatch.setattr(curvature, "excess", lambda *given: excess(*given[:3], 1e12))
     monkeypatch.delattr(frequency, "crossings")
 
