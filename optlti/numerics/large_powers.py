@@ -33,7 +33,7 @@ class LargePowers(Powers):
 
         That changes a tick by far less than the slowest pole does, even in the user's units.
         """
-        if isinstance(self._ladder[0], strips.Strips):
+        if isinstance(self._highest[0], strips.Strips):
             spread = float(abs(self.form.basis).max()) * float(abs(self.form.inverse).max())
             self._needs_far_entries = False
             self._start_ladder(1e-28 * np.clip(-self.logs.real.max(), 0, 1) / spread / spread)
@@ -70,6 +70,11 @@ class LargePowers(Powers):
         if level < len(self._ladder) and self._ladder[level] is _SKIPPED:
             self._ladder[level] = self._by_series(level)
         return super().power(level)
+
+    def _corrected(self, power: Array, error: Array | None) -> Array:
+        """An error would fill the triangle. That of a short time only counts in the longer ones."""
+        is_slight = error is not None and self._share and np.linalg.norm(error) < 1e-12
+        return super()._corrected(power, None if is_slight else error)
 
     def _skip(self) -> None:
         """Start the ladder as high as the series reaches.

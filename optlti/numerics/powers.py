@@ -97,11 +97,14 @@ class Powers:
             exponents = 2.0 ** np.arange(len(self._ladder), level + 1)[:, None, None]
             for diagonal in self._diagonal(np.exp(exponents * self.logs)):
                 self._highest = square, error = self._squared(*self._highest, diagonal)
-                self._ladder.append(square if error is None else square + error)
+                self._ladder.append(self._corrected(square, error))
                 if self._share and not abs(square).max() < 1e5:  # it would amplify what was dropped
                     self._start_ladder(0.0)
                     return self.power(level)
         return self._ladder[level]
+
+    def _corrected(self, power: Array, error: Array | None) -> Array:
+        return power if error is None else power + error
 
     @staticmethod
     def _squared(power: Array, error: Array | None, diagonal: Array) -> tuple[Array, Array | None]:

@@ -15,8 +15,13 @@ class Residues:
 
     def __init__(self, form: Triangular) -> None:
         self.form = form
-        #: The share of a residue that covers its rounding, and the error that it leaves out.
-        self.slack = 1e-6 if form.error is None else 1e-2
+
+    @cached_property
+    def slack(self) -> float:
+        """The share of a residue that covers its rounding, and the error that it leaves out."""
+        if self.form.error is None:
+            return 1e-6
+        return float(np.clip(3e3 * self.form.sensitivity().max(), 1e-6, 1e-2))
 
     @cached_property
     def merged(self) -> Array:

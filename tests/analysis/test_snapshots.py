@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from oracles import draws, norms_of_powers
 from scipy import sparse
-from scipy.linalg import block_diag, expm, solve_continuous_lyapunov
+from scipy.linalg import block_diag, expm, hadamard, solve_continuous_lyapunov
+from scipy.optimize import minimize_scalar
 
 import optlti as ol
 from optlti.analysis import sampling
@@ -13,6 +14,7 @@ from optlti.numerics import large_norms, large_powers, powers, snapshots, strips
 from optlti.numerics.large_norms import BandNorm
 from optlti.numerics.strips import Strips
 from optlti.numerics.triangular import lapack_form
+from optlti.systems.stored import stored_block
 
 s, z = ct.tf("s"), ct.tf("z")
 
@@ -213,3 +215,25 @@ def test_the_default_times_of_a_very_large_system(kind, kept, monkeypatch):
     rest = expm(A * ol.impulse_response(system).time[-1])
     P = solve_continuous_lyapunov(A, -np.eye(len(A)))
     assert 1e-60 < np.trace(rest @ P @ rest.T) / np.trace(P) < 1e-10
+
+
+@pytest.mark.parametrize("seed", draws(1))
+def test_a_corrected_form_keeps_its_triangle_for_short_times(seed, kept):
+    """Each block turns and shrinks in skewed axes, so that its norm has a closed form."""
+    rng, n = np.random.default_rng(seed), 256
+    turns, skews = 1 + rng.permutation(n // 2) / 128, 2.0 ** rng.integers(2, size=n // 2)
+    decays = np.r_[2.0**-4, np.full(n // 2 - 1, 2.0**-22)]
+    skews[0] = 8
+    blocks = [[[-d, w * k], [-w / k, -d]] for d, w, k in zip(decays, turns, skews, strict=True)]
+    A = hadamard(n) @ block_diag(*blocks) @ hadamard(n).T / n  # without rounding
+    assert stored_block(A, n, True).schur.error is not None
+
+    def norm(t):
+        cos, sin = np.cos(turns * t), abs(np.sin(turns * t))
+        each = np.hypot(2 * cos, (skews + 1 / skews) * sin) + (skews - 1 / skews) * sin
+        return max(each / 2 * np.exp(-decays * t))
+
+    hump, times = ol.hump(A, dt=0), [0.3, 1.5, 40.25, 2.0**18, 2.0**22]
+    assert hump.curve(times)[1] == pytest.approx(list(map(norm, times)), rel=1e-9)
+    crest = minimize_scalar(lambda t: -norm(t), bounds=(0.5, 1.6), options={"xatol": 1e-9})
+    assert hump == pytest.approx(-crest.fun, rel=1e-9)
