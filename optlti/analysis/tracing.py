@@ -158,10 +158,6 @@ class _Tracer:
         widths, (rows, heights, errors) = np.diff(self.times)[owner], self._parts()
         shares = (rank + 0.1 + 0.8 * _jitter(len(owner))) / trials
         offsets = np.round(shares * widths / steps[owner]) * steps[owner]
-        if trials == 1:  # each binary digit of a time takes a product
-            offsets = (np.ceil(widths / 2 / steps[owner]) + (widths > 3 * steps[owner])) * steps[
-                owner
-            ]
         found = self._measure(self.times[owner] + offsets)[: len(rows)]
         before, after = rows[:, owner], rows[:, owner + 1]
         # Both are scaled, so that no power of a time or of a value overflows.

@@ -47,10 +47,12 @@ class SparseSystem(Transfer):
             links += sparse.tril(A, -1, format="csc")
             diagonal = Poles.of(A.diagonal()[None], poles.continuous)
         if isinstance(C, np.ndarray) and isinstance(D, np.ndarray):
-            mean, direct = typical_row(C), typical_row(D)
-            links = sparse.block_array([[np.zeros((1, 1)), mean], [None, links]], format="csc")
-            B = sparse.vstack([sparse.csr_array(direct), sparse.csr_array(B)])
-            C, D = np.hstack([np.ones((len(C), 1)), C - mean]), D - direct
+            mean, direct, unit = typical_row(C), typical_row(D), abs(C).max() or 1.0
+            links = sparse.block_array(
+                [[np.zeros((1, 1)), mean / unit], [None, links]], format="csc"
+            )
+            B = sparse.vstack([sparse.csr_array(direct / unit), sparse.csr_array(B)])
+            C, D = np.hstack([np.full((len(C), 1), unit), C - mean]), D - direct
         return cls(links, diagonal, poles, *map(as_suits, (B, C, D)))
 
     @property
@@ -60,8 +62,11 @@ class SparseSystem(Transfer):
 
     def gaps(self, nu: Array) -> Array:
         """Return a row for each ν."""
-        diagonal = self.diagonal
-        (found,) = frequency.differences(diagonal.half_plane(), nu[None], diagonal.continuous)
+        diagonal, w = self.diagonal, 1j * nu[:, None]
+        if diagonal is self.poles or diagonal.continuous:
+            (found,) = frequency.differences(diagonal.half_plane(), nu[None], diagonal.continuous)
+        else:  # an entry may be −1, which has no image in the half plane
+            found = (1 - diagonal.values + w * (1 + diagonal.values)) / (1 - w)
         return np.hstack([np.ones((len(nu), self.sums)), found])
 
     @property

@@ -238,3 +238,11 @@ def test_a_plain_triangle_that_amplifies(seed):
     peak = ol.hinf_norm(ct.ss(A, np.eye(n), np.eye(n), 0, 1 - seed % 2))
     steady = np.linalg.inv((1 - seed % 2) * np.eye(n) - A)  # every term is positive
     assert peak == pytest.approx(np.linalg.norm(steady, 2), rel=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1, 1e30])
+def test_a_diagonal_entry_of_minus_one_and_sides_in_unlike_units(unit, by_discs, monkeypatch):
+    monkeypatch.setattr(discs, "_MOST_DISCS", 500)
+    A = np.kron(np.eye(35), [[-1, 1], [-0.3, 0.1]]) + 0.05 * np.eye(70, k=-2)
+    system = ct.ss(A, unit * np.eye(70), np.eye(70) / unit, 0, True)
+    assert ol.hinf_norm(system, engine="modal") == pytest.approx(peak_of(system), rel=1e-9)
