@@ -18,7 +18,7 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics import expansion, positive
+from optlti.numerics import expansion
 from optlti.numerics.expansion import Expansion, Term
 from optlti.numerics.stein import Stein, Strips, exponential
 from optlti.numerics.triangular import Triangular
@@ -178,5 +178,8 @@ class Leaps:
         w = A = np.zeros(())
         if mean is not None:
             w, A = frame.scatter.crossed(real((self._query * mean).sum(axis=1)) * self._share)
-        enough = self._tolerance * positive.norm(self._first)
+        # An error counts most in the stiff modes, where heavy samples may leave the least noise.
+        lam = frame.modes.values
+        typical = np.average(self._first.diagonal(), weights=(lam / lam.max()) ** 2)
+        enough = self._tolerance * math.sqrt(len(lam)) * typical
         return frame.feedback.solved(K, P, A, w, enough, self._tolerance / min(left, 1))

@@ -189,3 +189,20 @@ def test_samples_of_one_curvature_with_a_step_that_is_nearly_exact(x, share):
     expected = (100 - best) ** 2 * left + noise * (1 - left) / (1 - left[1])
     run = ol.simulate(system, 400, start=[100], trials=1)
     np.testing.assert_allclose(run.prediction, expected, 1e-9)
+
+
+@pytest.mark.parametrize("step", [1, 1.5])
+def test_samples_of_very_unlike_sizes(step):
+    """The noise is then largest in the modes that matter least. The longer step diverges."""
+    random = np.random.default_rng(5)
+    X = random.normal(size=(26, 24)) * np.exp(1.5 * random.normal(size=(26, 1)))
+    y = random.normal(size=26)
+    method = ol.nesterov(ol.least_squares(X, y), alpha=step / (X**2).sum(1).max(), beta=0.5)
+    exact = Enumerated(method.plant, X, y, 0, 1)
+    A = np.array(exact.steps)
+    M = np.zeros(A[0].shape)
+    M[-1, -1] = 1
+    for _ in range(600):
+        M = (A @ M @ A.mT).mean(axis=0)
+    found = ol.variance_response(method.with_minibatch(1), 600).outputs.ravel()[-1]
+    assert found == pytest.approx(np.trace(exact.seen(M)), rel=1e-9, abs=0)
