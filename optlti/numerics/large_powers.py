@@ -96,9 +96,11 @@ class LargePowers(Powers):
         t = 2.0**level
         degree = next((d for d, reach in _REACH.items() if t * self._speed <= reach), 9)
 
-        def from_term(first: int) -> Array:
+        def three(first: int) -> Array:
             a, b, c = (x * (t**k / math.factorial(k)) for k, x in enumerate(self._terms, first))
-            three = a + b + c
-            return three if first + 2 == degree else three + self._terms[2] @ from_term(first + 3)
+            return a + b + c
 
-        return strips.with_diagonal(from_term(1), self._diagonal(np.exp(t * self.logs)))
+        total = three(degree - 2)
+        for first in range(degree - 5, 0, -3):
+            total = three(first) + self._terms[2] @ total
+        return strips.with_diagonal(total, self._diagonal(np.exp(t * self.logs)))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import linalg
 
 from optlti.core.checks import Array
 from optlti.numerics import curvature, large_norms
@@ -62,7 +63,7 @@ class Lone(Blocks):
         """It may take as long as the eigenvalues of the Hamiltonian matrix would."""
         last = math.pi
         if self.continuous:  # past this, ‖C‖‖B‖/(ω − ‖A‖) is within what ‖D‖ leaves of the level
-            A, B, C = (np.linalg.norm(x) for x in (self.A, self.B, self.C))
+            A, B, C = (linalg.norm(x.ravel()) for x in (self.A, self.B, self.C))  # no squares
             last = float(A + B * C / (level - spectral_norms(self.D).item()))
         nu = curvature.excess(self._quickest, level, last, 2.0 * self.order**3)
         if nu is None or not len(nu):
