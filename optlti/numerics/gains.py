@@ -34,8 +34,10 @@ class Transfer(ABC):
     D: Entries
     poles: Poles
 
-    #: How many unknowns come before the states, and do not depend on z.
-    sums = 0
+    @property
+    def sums(self) -> int:
+        """How many unknowns come before the states, and do not depend on z."""
+        return self.B.shape[0] - self.poles.values.size
 
     @abstractmethod
     def solver(self, nu: Array) -> Solve:

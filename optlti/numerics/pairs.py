@@ -154,11 +154,15 @@ def _runs(places: Array, each: int) -> Iterator[Array]:
 
 
 def applied(matrix: Array, X: Array) -> Array:
-    """Multiply along the first axis of X; a real matrix takes its real and imaginary parts."""
-    flat = np.ascontiguousarray(X).reshape(len(X), -1)
+    """Multiply along the first axis of X.
+
+    A real matrix takes a complex X as its real and imaginary parts, and in its precision.
+    """
+    flat, shape = np.ascontiguousarray(X).reshape(len(X), -1), (*matrix.shape[:-1], *X.shape[1:])
     if np.iscomplexobj(X) and not np.iscomplexobj(matrix):
-        return (matrix @ flat.view(float)).view(complex).reshape(-1, *X.shape[1:])
-    return (matrix @ flat).reshape(-1, *X.shape[1:])
+        real = X.real.dtype
+        return (matrix.astype(real, copy=False) @ flat.view(real)).view(X.dtype).reshape(shape)
+    return (matrix @ flat).reshape(shape)
 
 
 def _by_products(left: Array | None, h: Array, right: Array) -> Array:

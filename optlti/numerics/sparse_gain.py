@@ -55,11 +55,6 @@ class SparseSystem(Transfer):
             C, D = np.hstack([np.full((len(C), 1), unit), C - mean]), D - direct
         return cls(links, diagonal, poles, *map(as_suits, (B, C, D)))
 
-    @property
-    def sums(self) -> int:  # type: ignore[override]
-        """How many unknowns are no states."""
-        return self.links.shape[0] - self.poles.values.size
-
     def gaps(self, nu: Array) -> Array:
         """Return a row for each ν."""
         diagonal, w = self.diagonal, 1j * nu[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 from optlti.core.checks import Array
 from optlti.design.networks.frequencies import Frequencies, Panel
 from optlti.design.networks.mirrors import LOW_ORDER, Mirrors, Samples
-from optlti.design.networks.transfer import times
+from optlti.numerics.pairs import applied
 
 #: Simple fractions cancel if the poles of a mode, but for one, multiply to this far from the unit.
 _SPREAD = 1e5
@@ -71,7 +71,7 @@ class Resonant:
 
         def gains(samples: Samples, v: Array) -> tuple[Array, Array, list[Array]]:
             """Return the gain as a fraction, and each φ."""
-            (p, N, *_), below = samples, times(squares, v)
+            (p, N, *_), below = samples, applied(squares, v)
             phi = [(N[0] + mirrors.values[k] * N[1]) * v[k] for k in apart]
             if not leaders:
                 size = 1 + abs(p[1])
@@ -83,7 +83,7 @@ class Resonant:
             return -N[0], below, phi
 
         above, below, phi = gains(images, self._tables[0])
-        x, y = (times(E * ~mirrors.apart, table) for table in self._tables[1:])
+        x, y = (applied(E * ~mirrors.apart, table) for table in self._tables[1:])
         along = E.take(owner, axis=1)
         residues = (along * x).view(self._type), (along * y).view(self._type)
         if len(apart):
@@ -102,7 +102,7 @@ class Resonant:
             fractions = self._low(fractions).view(self._type).T
             powers = [x @ fractions for x in residues]
             for k, (both, f) in enumerate(zip(seen, phi, strict=True)):
-                across = [times(E * Su, v) for Su in both]
+                across = [applied(E * Su, v) for Su in both]
                 found += 2 * _summed(across[0] * across[1] / below, _dot(above, f, weights))
                 for u, g in zip(directions, phi, strict=True):
                     found += _dot(f, g, weights).sum().real * np.vecdot(both, u).prod(axis=0)

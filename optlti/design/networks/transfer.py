@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.networks.frequencies import Covariances, Rule
+from optlti.numerics.pairs import applied
 
 #: The accuracy of an exact score, and of a rough one.
 EXACT, ROUGH = 1e-9, 1e-2
@@ -91,17 +92,12 @@ class Transfer:
         for h, inverse, slope, moving in progress(list(parts), "frequencies"):
             size, height = abs(inverse).max(), abs(h).max() or 1
             Z = (inverse / size).astype(kind)[:, None] * V
-            X, Y = times(self._W, Z), times(self._M, Z)
-            gain = slope * size**2 / (1 + moving * size * across(times(V.T, Z)))
+            X, Y = applied(self._W, Z), applied(self._M, Z)
+            gain = slope * size**2 / (1 + moving * size * across(applied(V.T, Z)))
             cross = across(X.T @ (Y * (h.conj() / height).astype(kind)[:, None]))
             noise, output = (across(Z.real.T @ S.real + Z.imag.T @ S.imag) for S in (X, Y))
             found += 2 * height * (gain * cross).real + abs(gain) ** 2 * noise * output
         return found
-
-
-def times(X: Array, Z: Array) -> Array:
-    """Return XZ for a real X and a complex Z, as one real product in the precision of Z."""
-    return (X.astype(Z.real.dtype, copy=False) @ Z.view(Z.real.dtype)).view(Z.dtype)
 
 
 def _inner(a: Array, first: Array, second: Array, h: Array, run: int) -> Array:
@@ -110,7 +106,7 @@ def _inner(a: Array, first: Array, second: Array, h: Array, run: int) -> Array:
     sizes = [abs(x).max(axis=1) + 1e-300 for x in (a, h)]
     a, h = (np.ascontiguousarray(x.T / size, kind) for x, size in zip((a, h), sizes, strict=True))
     for k in range(0, len(first), run):
-        left, right = (times(X[k : k + run].mT, a) for X in (first, second))
+        left, right = (applied(X[k : k + run].mT, a) for X in (first, second))
         left *= right
         left *= h
         found.append(left.sum(axis=1))
