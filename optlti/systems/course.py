@@ -27,6 +27,9 @@ _ACCURATE = 1e-9
 #: Leaps lose digits as the inverse square of the rate, so they need its logarithm above this.
 _FASTEST = -4.0
 
+#: Below this share of its start, a curve is lost in the error of the part that is linear in that.
+_FAR = 1e-9
+
 Curve = Callable[[Array], Array]
 
 
@@ -95,7 +98,12 @@ class Course:
             steady, left = self._floors(state, last)
             # A curve that does not fall far has digits to spare.
             looser = self._looser * min(max(1e5 * (steady + left), 1), 1e4)
-            if 0 < steady < 100:
+            if 0 < steady < _FAR - left:
+                parts = [
+                    leaps(looser, last, state, self._moments.noise, "rest"),
+                    leaps(self._looser * 1e3, last, state, None, "linear"),
+                ]
+            elif 0 < steady < 100:
                 parts = [leaps(looser, last, state, self._moments.noise)]
             else:
                 parts = [leaps(self._looser, self._settled(last)), leaps(looser, last, state)]

@@ -6,13 +6,15 @@ few dozen solves with I − ζL, and each of those is a fixed point like that of
 
 From the minimizer, the increments of M are such a sequence. What a start adds is another, which
 carries the mean along unless the data fit exactly. So is M less its steady value, which serves for
-both if that value is not far above the start.
+both if that value is not far above the start. The product of the mean and the data's residuals
+falls half as fast as the rest, so where the curve falls far, it is a sequence of its own.
 """
 
 import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import count, islice
+from typing import Literal
 
 import numpy as np
 
@@ -41,12 +43,14 @@ class Leaps:
     The `matrix` is that of an `Algorithm`, `modes` are its closed loops, and `growth` is the
     logarithm of the root-mean-square rate. The curve is the sum of `weights` ∘ E[zzᵀ].
     Given the `steady` covariance of the batch's error, it is the whole curve from the `state`.
+    It may hold `only` the part that is linear in the state, or only the rest.
     The tolerances are `looser` by a factor.
     """
 
     def __init__(
         self, sampling: Sampling, matrix: Array, modes: Triangular, growth: float, weights: Array,
         looser: float, last: int, state: Array | None = None, steady: Array | None = None,
+        only: Literal["linear", "rest"] | None = None,
     ) -> None:  # fmt: skip
         self._frame, self._share, self._weights = sampling.frame, sampling.share, weights
         self._stein, lam, order = Stein(modes), sampling.frame.modes.values, len(matrix) - 2
@@ -57,7 +61,8 @@ class Leaps:
         self._drive = (form.inverse @ drive[:, :order, None])[..., 0]
         self._through = np.outer(drive[:, -1], drive[:, -1]) if drive[:, -1].any() else 0.0
         self._logs = form.poles.logs + 1j * math.pi * (form.poles.values.real < 0)
-        self._has_mean = state is not None and not sampling.samples.is_fitted
+        self._has_mean = state is not None and not sampling.samples.is_fitted and only != "rest"
+        self._is_linear = only == "linear"
         self._start: Array | None = None
         if state is None:
             self._scale, self._tolerance, slowest = 1 / lam, _TOLERANCE, 2 * growth
@@ -121,7 +126,9 @@ class Leaps:
         mean = start if self._has_mean else None
         if not (size := stein.largest(self._scale, W)):
             return
-        left = 1.0
+        left, reach = 1.0, math.sqrt(size)
+        if self._is_linear:  # it is measured against the largest W that the mean brings
+            W, size = [0 * strip for strip in W], 1e-300
         for shift, _ in progress(expansion.shifts(self._poles), "moments"):
             for one in expansion.members(shift):
                 log, inside = one.conjugate() - curve.growth, -math.expm1(2 * one.real)
@@ -147,9 +154,11 @@ class Leaps:
                 mean = None if mean is None or solved is None else (inside * solved - mean) / value
             if not np.iscomplexobj(stein.form.T):
                 W = [strip.real for strip in W]
-            left = stein.largest(self._scale, W) / size
+            largest = stein.largest(self._scale, W)
+            size = max(size, largest * self._is_linear)
+            left = largest / size
             if mean is not None:
-                left = max(left, abs(mean.T * self._scale).max() / math.sqrt(size))
+                left = max(left, abs(mean.T * self._scale).max() / reach)
             curve.left = max(left, self._tolerance)
             if not self._tolerance < left < math.inf or len(curve) > most:
                 return

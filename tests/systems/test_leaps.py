@@ -84,6 +84,25 @@ def test_a_run_from_a_start_against_every_batch(seed, monkeypatch):
     np.testing.assert_allclose(run.prediction, expected, 1e-9, 1e-22 * expected[0])
 
 
+@pytest.mark.parametrize("seed", draws(6))
+def test_a_nearly_exact_fit_from_a_start_takes_no_single_steps(seed, monkeypatch):
+    """Each sample comes twice, with opposite residuals, so no rounding hides in the data."""
+    monkeypatch.setattr(course, "_STEPS", 0.01)
+    monkeypatch.setattr(samples, "NARROW", 16 * (seed % 2))
+    random = np.random.default_rng(seed)
+    X = np.tile(np.r_[np.eye(3), random.integers(-2, 3, (3, 3))], (2, 1))
+    misfit = np.kron([1, -1], random.integers(1, 9, 6)) * 2.0 ** -random.integers(20, 42)
+    problem, start = ol.least_squares(X, X @ [1, -2, 4] + misfit), random.standard_normal(3)
+    beta = [0, 0.5, 0.9][seed % 3]
+    method = ol.heavy_ball(problem, alpha=(1 - beta) / problem.L / 2, beta=beta)
+    exact = Enumerated(method.plant, X, misfit, 0, 2, True)
+    state = np.tile(start - [1, -2, 4], method.plant.nstates)
+    expected = np.trace(exact.transient(1500, state), axis1=1, axis2=2)
+    monkeypatch.setattr(minibatch.Sampling, "most_steps", lambda *_: 10)
+    run = ol.simulate(method.with_minibatch(2, True), 1500, start=start, trials=1)
+    np.testing.assert_allclose(run.prediction, expected, 1e-9)
+
+
 @pytest.mark.parametrize(
     ("lr", "momentum", "options"),
     [(0.5, 0, {}), (0.1, 0.9, {"ridge": 0.1, "preconditioner": "jacobi"}), (2, 0.3, {})],
