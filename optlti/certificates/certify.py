@@ -126,17 +126,10 @@ class Certificate:
         return self._peaks[start]
 
     def _peak(self, start: str) -> PeakBound | None:
-        bracket = self._bracket(start, max(self._tol, PEAK_TOL))
+        bracket = peak_search(self, start, max(self._tol, PEAK_TOL))
         if bracket is None:
             return None
         return PeakBound.of(bracket, hump(self.system, start=start), start)
-
-    def _bracket(self, start: str, tol: float) -> Bracket | None:
-        (row,), starts = exact_sides(self.system.method)
-        if self._method is None or not self._noiseless.feasible:
-            return None
-        course = Course.of(self._method, self.relative_error, row, starts[start])
-        return Bracket(course, self._memory or 1, tol)
 
     @cached_property
     def _method(self) -> Normalized | None:
@@ -196,6 +189,15 @@ class Certificate:
         elif self.rate is None or self.variance is None:
             lines.append("That no certificate was found is not a proof of divergence.")
         return "\n".join(lines)
+
+
+def peak_search(proved: Certificate, start: str, tol: float) -> Bracket | None:
+    """Return the search behind `Certificate.hump`, unless the method has no certificate."""
+    (row,), starts = exact_sides(proved.system.method)
+    if proved._method is None or not proved._noiseless.feasible:
+        return None
+    course = Course.of(proved._method, proved.relative_error, row, starts[start])
+    return Bracket(course, proved._memory or 1, tol)
 
 
 def _rounded_up(value: Exact) -> float:

@@ -20,7 +20,7 @@ from optlti.algorithms import tunings
 from optlti.analysis.hump import hump
 from optlti.analysis.rate import Rate
 from optlti.certificates.bracket import Reach, Tried
-from optlti.certificates.certify import Certificate, certify
+from optlti.certificates.certify import Certificate, certify, peak_search
 from optlti.core.checks import Array
 from optlti.core.progress import Bar, progress
 from optlti.core.value import Value
@@ -260,7 +260,7 @@ class _Costs:
             proved = certify(proved.system, memory=_VARIANCE_MEMORY)
         if name != "hump":
             yield _level(name, _FIGURES[name][0](proved)), True
-        elif bracket := proved._bracket("rest", _PEAK_TOL):
+        elif bracket := peak_search(proved, "rest", _PEAK_TOL):
             quadratic, tried = hump(proved.system, start="rest", engine="modal"), Tried()
             for reach in bracket.runs(Reach(float(quadratic), int(quadratic.step)), tried):
                 yield _level(name, reach.distance), False
