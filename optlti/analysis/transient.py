@@ -10,7 +10,7 @@ import numpy as np
 from optlti.analysis.starts import Start
 from optlti.analysis.tracing import cost_of
 from optlti.core.checks import Array
-from optlti.numerics import large_norms, snapshots
+from optlti.numerics import abreast, large_norms, snapshots
 from optlti.numerics.large_norms import BandNorm, MixedNorm, in_order
 from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.large_responses import response_of
@@ -69,9 +69,9 @@ def curve_of(blocks: Blocks, start: Start) -> Norms:
     """Return the norms at any times."""
     (left, right), n = start.sides(blocks.order), blocks.order
     powers: Powers
-    if len(blocks) == 1 and min(len(left), right.shape[1]) >= snapshots.FEWEST:
+    if len(blocks) == 1 and min(len(left), right.shape[1]) >= abreast.FEWEST:
         (one,) = _large(blocks, start, for_curve=True)
-        powers, norms = one.powers, lambda times: one.norms(times)[None]
+        powers, norms = one.powers, lambda times: abreast.norms(one, times)[None]
     else:
         powers = Powers(blocks.state_schur, left, right)
 

@@ -72,6 +72,24 @@ def largest_eigenvalues(
     return found
 
 
+def largest_singular_values(
+    product: Callable[[Array, Array, bool], Array], count: int, size: int, most: int,
+    ceilings: Array | None = None,
+) -> Array:  # fmt: skip
+    """Return the norm of each map, however large or small it is, as `largest_eigenvalues` does.
+
+    `product(which, x, adjoint)` multiplies by the maps or by their adjoints.
+    """
+    if (units := ceilings) is None:
+        units = abs(product(np.arange(count), np.tile(start_vector(size), count), False)).max(0)
+    units, ceiling = np.where(units > 1e-280, units, np.nan), None if ceilings is None else 1.0
+
+    def squared(which: Array, x: Array) -> Array:
+        return product(which, product(which, x, False) / units[which], True) / units[which]
+
+    return units * np.sqrt(largest_eigenvalues(squared, count, size, most, ceiling=ceiling))
+
+
 def _dots(x: Array, y: Array) -> Array:
     return np.einsum("ij,ij->j", x.conj(), y).real
 

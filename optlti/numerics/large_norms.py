@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 
 from optlti.core.checks import Array
 from optlti.numerics import norms, strips
-from optlti.numerics.krylov import largest_eigenvalues
+from optlti.numerics.krylov import largest_eigenvalues, largest_singular_values
 from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.pairs import Mixing, applied, gains
 from optlti.numerics.strips import Strips, times
@@ -124,13 +124,28 @@ class MixedNorm(DenseNorm):
         return math.prod(gains(None, ones, x).item() for x in (self._out, self._into))
 
     def images(self, matrices: Array, vector: Array) -> Array:
-        z = _each(self._into, vector.reshape(matrices.shape[-1], -1))
-        y = np.einsum("cspm,ms->cps", matrices, z - 1j * z[:, self.conjugates], order="C")
+        """Each matrix may also have a vector of its own, in a row."""
+        z = _each(self._into, vector.reshape(-1, matrices.shape[-1], self._into.shape[1]))
+        y = np.einsum("cspm,cms->cps", matrices, z - 1j * z[..., self.conjugates], order="C")
         return _each(self._out.T, y.real).reshape(len(matrices), -1)
 
+    def _coimages(self, matrices: Array, rows: Array) -> Array:
+        z = _each(self._out, rows.reshape(len(rows), matrices.shape[-2], -1))
+        z = np.einsum("cspm,cps->cms", matrices, z, order="C")
+        return _each(self._into.T, z.real + z.imag[..., self.conjugates]).reshape(len(rows), -1)
+
     def _coimage(self, matrix: Array, vector: Array) -> Array:
-        z = np.einsum("spm,ps->ms", matrix, _each(self._out, vector.reshape(matrix.shape[1], -1)))
-        return _each(self._into.T, z.real + z.imag[:, self.conjugates]).ravel()
+        return self._coimages(matrix[None], vector[None])[0]
+
+    def sizes(self, matrices: Array, ceilings: Array | None = None) -> Array:
+        """Return the `largest_singular_values` of many matrices."""
+        matrices = np.moveaxis(np.moveaxis(matrices, 1, -1).copy(), -1, 1)  # the modes run fastest
+
+        def product(which: Array, x: Array, adjoint: bool) -> Array:
+            return (self._coimages if adjoint else self.images)(matrices[which], x.T).T
+
+        size = self._shape(matrices[0])[1]
+        return largest_singular_values(product, len(matrices), size, 20 + size // 6, ceilings)
 
     def _formed(self, matrix: Array) -> Array:
         y = matrix.real[..., None] * self._into[:, None, None]
@@ -142,7 +157,9 @@ class MixedNorm(DenseNorm):
 
 
 def _each(matrix: Array, vectors: Array) -> Array:
-    """Multiply one vector at a time, which for so few is quicker than all at once."""
+    """Multiply the vectors along the last axis. A few are quicker one at a time."""
+    if len(flat := vectors.reshape(-1, vectors.shape[-1])) >= 6:
+        return (flat @ matrix.T).reshape(*vectors.shape[:-1], -1)
     return (matrix @ np.ascontiguousarray(vectors)[..., None])[..., 0]
 
 

@@ -16,6 +16,7 @@ from scipy.optimize import brentq
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
+from optlti.numerics import abreast
 from optlti.numerics.stretches import Interpolant, LargeResponse
 from optlti.numerics.transient import overflow, still_rings
 
@@ -47,6 +48,9 @@ class LargeTransient:
         #: The curve that has the peak so far. It is proved last, since another may top it.
         self._held: Interpolant | None = None
         self._queue: list[tuple[float, int, int]] = []
+        is_large = self._powers.logs.size >= 2 * abreast.FEWEST and not self._powers.continuous
+        #: Whether the steps of a short stretch are quicker side by side than by a polynomial.
+        self._is_abreast = is_large and abreast.suits(self._snapshots)
 
     def run(self) -> tuple[float, float]:
         """Return the peak and its first time, or the level and the time from which it holds."""
@@ -60,6 +64,8 @@ class LargeTransient:
     def _search(self) -> tuple[float, float]:
         with np.errstate(over="ignore", invalid="ignore"), progress(None, "transient") as shown:
             end, period = self._climb()
+            if self._for_peak and all(self._snapshots.is_identity):
+                self._skip_rise(end)
             for _ in range(MAX_STRETCHES):
                 if self._queue:
                     self._examine(*heapq.heappop(self._queue)[1:])
@@ -85,6 +91,19 @@ class LargeTransient:
             start, end = end, self._add_octave(end)
             if self._for_peak and self._peak_has_passed(start, end):
                 return end, period
+
+    def _skip_rise(self, horizon: int) -> None:
+        """Drop the first octaves if f(j + k) ≤ f(j)·f(k) keeps them within the level."""
+        end = first = 1 << (level := self._response.first)
+        ends = max(self._value(k + phase) for k in (0, first) for phase in self._phases)
+        room = self._level
+        while end < horizon and (less := room / max(self._value(end), 1)) > 1.2 * ends:
+            room, end = less, 2 * end
+        if end > 2 * first and all(
+            self._error_unless_within(phase, level, (room - ends) / self._level, room) is None
+            for phase in self._phases
+        ):
+            self._queue = sorted(stretch for stretch in self._queue if stretch[1] >= end)
 
     def _contracts(self, tick: int) -> bool:
         """Return whether f cannot be larger so many ticks later, which are a power of two."""
@@ -146,17 +165,13 @@ class LargeTransient:
         length, response = 1 << level, self._response
         if self._is_past(start + length):
             return
-        if level <= 3:
-            for tick in range(start, start + length, self._powers.stride):
-                self._value(tick)
+        if level <= (5 if self._is_abreast else 3):
+            self._step_through(range(start, start + length, self._powers.stride))
             return
         unit = self._level or 1
-        # A parabola is worth trying only well below the level, and where nothing rings.
         gap = 1 - max(self._value(start), self._value(start + length)) / unit
-        for degree in (2, 4) if gap > 0.03 and not response.rings(start, 16 * length) else (4,):
-            error = response.error(start, level, degree, unit)
-            if error <= gap and response.is_within(start, level, degree, unit * (1 - error)):
-                return
+        if (error := self._error_unless_within(start, level, gap, unit)) is None:
+            return
         if error < 1e-4 and response.error(start, level, 8, unit) <= self._tolerance / 2:
             self._settle(response.curve(start, level))
             return
@@ -165,6 +180,29 @@ class LargeTransient:
             return
         self._add(start, level - 1)
         self._add(start + length // 2, level - 1)
+
+    def _error_unless_within(self, start: int, level: int, gap: float, room: float) -> float | None:
+        """Return the error of a quartic on a stretch, unless that shows it to be within `room`.
+
+        The error, and the `gap` that the ends leave, are shares of the level.
+        """
+        response, unit = self._response, self._level or 1
+        # A parabola is worth trying only well below the level, and where nothing rings.
+        for degree in (2, 4) if gap > 0.03 and not response.rings(start, 16 << level) else (4,):
+            error = response.error(start, level, degree, unit)
+            if error <= gap and response.is_within(start, level, degree, room - unit * error):
+                return None
+        return error
+
+    def _step_through(self, ticks: range) -> None:
+        """Record what exceeds the level: the highest first for a peak, and else the latest."""
+        sizes = np.full(len(ticks), np.inf)
+        if self._is_abreast:
+            sizes = np.fmin(sizes, abreast.quick_norms(self._snapshots, ticks))
+        order = np.argsort(-sizes, kind="stable") if self._for_peak else range(len(ticks))[::-1]
+        for k in order:
+            if sizes[k] >= self._level * (1 - 1e-9) and not self._is_past(ticks[k]):
+                self._value(ticks[k])
 
     def _settle(self, curve: Interpolant) -> None:
         if self._for_peak:
@@ -203,7 +241,8 @@ class LargeTransient:
             fence = self._found - curve.middle + np.r_[-offsets[::-1], offsets]
             fence = fence[(low + curve.grain <= fence) & (fence <= high - curve.grain)]
             if self._for_peak and len(fence) and high - low > 64 * curve.grain:
-                stack += pairwise([low, *sorted(set(map(curve.rounded, fence))), high])
+                cuts = [low, *sorted(set(map(curve.rounded, fence))), high]
+                stack += curve.doubtful(list(pairwise(cuts)), room)
                 continue
             self._check(curve, cut := curve.rounded((low + high) / 2))
             for piece in (low, cut), (cut, high):

@@ -8,14 +8,13 @@ once in 10¹² times.
 
 import math
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property, lru_cache, reduce
 from typing import TypeVar, cast
 
 import numpy as np
 
 from optlti.core.checks import Array
-from optlti.core.progress import progress
 from optlti.numerics import strips
 from optlti.numerics.large_norms import DenseNorm
 from optlti.numerics.large_powers import LargePowers
@@ -65,12 +64,12 @@ class Snapshots:
     def _start_afresh(self) -> None:
         powers = self.powers
         share = powers.drop_far_entries() if self._sees_near_entries else 0.0
-        self._left, self.right = (strips.held(x, share) for x in (powers.left, powers.right))
+        self.left, self.right = (strips.held(x, share) for x in (powers.left, powers.right))
         # A full side is turned into a triangle, unless the response is its real part.
         if isinstance(powers.power(0), Strips) and np.iscomplexobj(powers.left) != powers.is_real:
-            if not isinstance(self._left, Strips):
+            if not isinstance(self.left, Strips):
                 powers.left = np.asarray(np.linalg.qr(powers.left, mode="r"))
-                self._left = strips.held(powers.left, share)
+                self.left = strips.held(powers.left, share)
             if not isinstance(self.right, Strips):
                 flipped = np.asarray(np.linalg.qr(powers.right.mT[..., ::-1], mode="r"))
                 powers.right = flipped[..., ::-1, ::-1].mT.copy()
@@ -100,7 +99,7 @@ class Snapshots:
 
     @cached_property
     def _sketch(self) -> Array:
-        return np.random.default_rng(1).normal(0, _SKETCH_SAFETY, (1, _SKETCH, self._left.shape[1]))
+        return np.random.default_rng(1).normal(0, _SKETCH_SAFETY, (1, _SKETCH, self.left.shape[1]))
 
     def held(self, tick: int, start: int) -> Array:
         """Return the response, in the rows of an earlier `start`."""
@@ -108,24 +107,20 @@ class Snapshots:
 
     def reaches(self, matrix: Array, direction: Array, least: float) -> bool:
         """Return whether the true norm is `least` too, given the `strongest` direction."""
-        if not (
-            self.thins and len(matrix) == 1 and matrix.shape[1] < self._left.shape[1] and least
-        ):
+        if not (self.thins and len(matrix) == 1 and matrix.shape[1] < self.left.shape[1] and least):
             return True
         sure = matrix[0, :-PROBES] @ direction / least
         return bool(np.linalg.norm(sure) >= np.linalg.norm(direction) * (1 - 2e-15))
 
-    def norms(self, when: Array) -> Array:
-        """Return the norm at each of these times."""
-        return np.array([self._norm_at(tick) for tick in self._ticks(when)])
-
-    def _ticks(self, when: Array) -> Iterable[int]:
+    def ticks(self, when: Array) -> list[int]:
+        """Return times in whole ticks, which may first be shortened for that."""
         tick, ticks = self.powers.tick, self.powers.ticks(when)
         if tick != self.powers.tick:
             self._start_afresh()
-        return progress(list(map(int, ticks)), "times")
+        return list(map(int, ticks))
 
-    def _norm_at(self, tick: int) -> float:
+    def norm_at(self, tick: int) -> float:
+        """Return the norm, from fewer rows if they are shown to be enough."""
         value, direction = self.norm.strongest(matrix := self.held(tick, tick))
         if self.reaches(matrix, direction, value * (1 - 1e-12)):
             return value
@@ -137,7 +132,7 @@ class Snapshots:
             is_first = tick == lowest and self._is_bare[0]
             return power if is_first else self._rows(tick - lowest, origin) @ power
         start = self._starts.get(origin.bit_length() - 1)
-        return self._left if start is None else start
+        return self.left if start is None else start
 
     def _new_held(self, tick: int, origin: int) -> Array:
         rows = self._rows(tick, origin)
@@ -157,7 +152,7 @@ class Snapshots:
         Each image shows what those before it miss, after Halko, Martinsson and Tropp, "Finding
         structure with randomness".
         """
-        powers, (count, n), rng = self.powers, self._left.shape[1:], np.random.default_rng(0)
+        powers, (count, n), rng = self.powers, self.left.shape[1:], np.random.default_rng(0)
         earlier = [len(x[0]) for k, x in self._starts.items() if k < level and x is not None]
         most = min(count // 2, 2 * n // 5, *(3 * size // 2 for size in earlier))
         if (powers.logs.real * 2.0**level > math.log(_LEFT_OUT)).sum() + PROBES > most:

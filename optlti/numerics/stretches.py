@@ -17,6 +17,7 @@ import numpy as np
 from scipy import linalg
 
 from optlti.core.checks import Array
+from optlti.numerics.large_norms import MixedNorm
 from optlti.numerics.norms import energies
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.strips import Strips, inner
@@ -39,6 +40,9 @@ _LOW = 16
 
 #: From nine evenly spaced values on [−1, 1] to the coefficients by power.
 _FIT = np.linalg.inv(np.linspace(-1, 1, 9)[:, None] ** _DEGREES)
+
+#: The first and the last tick of a part of a curve.
+Piece = tuple[float, float]
 
 
 class LargeResponse:
@@ -185,8 +189,22 @@ class Interpolant:
 
     def is_within(self, low: float, high: float, level: float) -> bool:
         """Return whether a quartic shows that a piece is within `level`, if its ends are."""
-        width = (high - low) / self._half
-        weights = CONTROL[4][:-2] @ (low / self._half + width * NODES)[:, None] ** _DEGREES
-        return self._norm.within(
-            self._norm.combined(weights, self._terms), level - self._quartic * width**5
+        weights, error = self._control(low, high)
+        return self._norm.within(self._norm.combined(weights[:-2], self._terms), level - error)
+
+    def doubtful(self, pieces: list[Piece], level: float) -> list[Piece]:
+        """Return the pieces but for those that are within `level`, if many are quicker at once."""
+        if not isinstance(self._norm, MixedNorm):
+            return pieces
+        weights, errors = zip(*(self._control(*piece) for piece in pieces), strict=True)
+        rooms = np.repeat(level - np.array(errors), len(NODES))
+        within = (
+            self._norm.sizes(self._norm.combined(np.vstack(weights), self._terms), rooms) <= rooms
         )
+        return [pieces[k] for k in np.unique(np.flatnonzero(~within) // len(NODES))]
+
+    def _control(self, low: float, high: float) -> tuple[Array, float]:
+        """Return the control points of a piece's quartic as weights of the terms, and its error."""
+        width = (high - low) / self._half
+        weights = CONTROL[4] @ (low / self._half + width * NODES)[:, None] ** _DEGREES
+        return weights, self._quartic * width**5

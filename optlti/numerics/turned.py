@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.core.progress import progress
 from optlti.numerics.large_norms import DenseNorm
 from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.norms import squared_norms
@@ -50,7 +51,7 @@ class Turned(Snapshots):
     def at(self, times: Array) -> Iterator[Array]:
         """Yield a matrix for each time, with the axes (system, time, row, column)."""
         height = 0.0
-        for tick in self._ticks(times):
+        for tick in progress(self.ticks(times), "times"):
             h = self.held(tick, tick)
             height = max(height, size := abs(h).max())
             allowed = max(1e-8 * size, 1e-15 * height)  # rounding has left as much already
@@ -61,7 +62,7 @@ class Turned(Snapshots):
     def energies(self, times: Array) -> Array:
         """Return Σ ‖h_j‖² over j < k for each k of `times`, as a batch of one."""
         found = []
-        for tick in self._ticks(times):
+        for tick in progress(self.ticks(times), "times"):
             total, missed = self._energy(tick, self._origin(tick))
             found.append(total if missed <= _MISSED * total else self._energy(tick, 0)[0])
         return np.array([found])

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 
 import optlti as ol
 from optlti.analysis import sampling
-from optlti.numerics import large_norms, large_powers, powers, snapshots, strips
+from optlti.numerics import abreast, large_norms, large_powers, powers, snapshots, strips
 from optlti.numerics.large_norms import BandNorm
 from optlti.numerics.strips import Strips
 from optlti.numerics.triangular import lapack_form
@@ -26,6 +26,8 @@ def kept(monkeypatch):
     monkeypatch.setattr(strips, "HEIGHT", 24)
     monkeypatch.setattr(snapshots, "FEWEST", 40)
     monkeypatch.setattr(snapshots, "_SKETCH", 20)
+    monkeypatch.setattr(abreast, "_FEWEST_TIMES", np.inf)
+    monkeypatch.setattr(abreast, "FEWEST", 40)
     counts, thinned = [], snapshots.Snapshots._thinned
 
     def noted(*arguments):
