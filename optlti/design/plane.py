@@ -21,7 +21,7 @@ from optlti.analysis.variance import VARIANCE
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.docstrings import documented
-from optlti.core.progress import sweep
+from optlti.core.progress import progress, sweep
 from optlti.design.family import Factory
 from optlti.design.figures import QUANTITIES
 from optlti.design.mixed.shared import Shared
@@ -39,8 +39,12 @@ from optlti.systems.plain import LTI, Model, display_name
 from optlti.systems.system import System
 
 Member = Callable[..., Model]
+Growth = Callable[[Model], float]
 
 MAX_POINTS = 4_000_000
+
+#: The error that the search for a rate under a minibatch may leave, as a share of its logarithm.
+_RATES = 3e-8
 
 #: The two parameters that are mapped, and what their axes are called.
 _GREEK = {"alpha": r"step size $\alpha$", "beta": r"momentum $\beta$"}
@@ -78,7 +82,7 @@ class ParameterMap:
     edge: Array
     #: What the two axes are called.
     axis_labels: tuple[str, str]
-    #: The `_growth` of each member, and how to find their rates.
+    #: A number with the sign of each member's log rate, and how to find their rates.
     _growths: Array = field(repr=False)
     _rates: Callable[[], Array] = field(repr=False)
     engine = "modal"
@@ -228,16 +232,16 @@ def parameter_map(
             )
     elif quantity == "variance":
         measure = build.shared.variance
-    row = partial(_row, member, growth, None if quantity == "rate" else measure, alpha)
+    true = partial(build.shared.growth, share=_RATES)
+    each, seen = (true, None) if quantity == "rate" else (growth, measure)
+    row = partial(_row, member, growth, each, seen, alpha)
     rows = sweep(row, beta.tolist(), executor, "map")
     values, growths, edge = map(np.array, zip(*rows, strict=True))
     rates: Callable[[], Array] = partial(_exp, growths)
-    if moments_of(first):
-        rates = partial(
-            _rates, build.shared, member, alpha, beta, executor if quantity == "rate" else None
-        )
     if quantity == "rate":
-        rates = (values := rates()).copy
+        values = rates()
+    elif moments_of(first):
+        rates = partial(_rates, true, member, alpha, beta)
     is_named = is_usual and method in (methods.heavy_ball, methods.nesterov)
     own = build() if is_named else None
     return ParameterMap(
@@ -262,18 +266,12 @@ def _exp(growths: Array) -> Array:
         return np.exp(growths)
 
 
-def _rates(
-    shared: Shared, member: Member, alphas: Array, betas: Array, executor: Executor | None
-) -> Array:
-    row = partial(_row_of_growths, shared, member, alphas)
-    return _exp(np.array(sweep(row, betas.tolist(), executor, "rates")))
+def _rates(growth: Growth, member: Member, alphas: Array, betas: Array) -> Array:
+    rows = progress(betas.tolist(), "rates")
+    return _exp(np.array([[growth(member(a, b)) for a in alphas.tolist()] for b in rows]))
 
 
-def _row_of_growths(shared: Shared, member: Member, alphas: Array, beta: float) -> list[float]:
-    return [shared.growth(member(alpha, beta)) for alpha in alphas.tolist()]
-
-
-def _reach(member: Member, growth: Callable[[Model], float], guess: float, betas: Array) -> float:
+def _reach(member: Member, growth: Growth, guess: float, betas: Array) -> float:
     """Return a step just past the largest that is stable, at any of three momenta."""
     ends = betas[[0, len(betas) // 2, 3 * len(betas) // 4]].tolist()
     steps = (guess * 1.25 ** np.arange(10, -60, -1)).tolist()
@@ -294,12 +292,13 @@ def _by_rule(sums: Spectrum, system: System) -> float:
 
 def _row(
     member: Member,
-    growth: Callable[[Model], float],
+    sign: Growth,
+    growth: Growth,
     measure: Callable[..., float] | None,
     alphas: Array,
     beta: float,
 ) -> tuple[list[float], list[float], float]:
-    """Return any values and each `growth` at one momentum, and where it turns unstable."""
+    """Return any values and each `growth` at one momentum, and where its `sign` turns."""
     values, growths, edge = [], [], math.nan
     for alpha in alphas.tolist():
         growths.append(growth(system := member(alpha, beta)))
@@ -311,7 +310,7 @@ def _row(
         if before < 0 <= after:
             ends = alphas[index : index + 2]
             edge = brentq(
-                lambda alpha: growth(member(alpha, beta)),
+                lambda alpha: sign(member(alpha, beta)),
                 *ends,
                 xtol=1e-300,
                 rtol=1e-11,

@@ -6,8 +6,10 @@ point of a positive map, and the method is stable in mean square if the map's ra
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -32,9 +34,16 @@ class Hint:
 
     #: The Σ that had the last radius.
     vector: Array | None = None
-    #: The logarithm of the rate's excess, and by how much that of the radius fell with it.
-    place: float = 0.0
+    #: The logarithms of the last rates' excess, and by how much that of the radius fell with it.
+    places: tuple[float, ...] = (0.0,)
     slope: float = 1.0
+
+    def ahead(self) -> float:
+        """Return the next place along a row of a grid, by Newton's series while its terms fall."""
+        places = self.places
+        terms = [math.inf, *(np.diff(places, k)[-1] for k in range(1, len(places)))]
+        falling = takewhile(lambda two: abs(two[1]) < min(abs(two[0]), 1), pairwise(terms))
+        return places[-1] + sum(float(term) for _, term in falling)
 
 
 class Moments(Sampling):
@@ -149,35 +158,20 @@ class Moments(Sampling):
             is_root = abs(found - 1) * min(max(math.exp(t), 1e-9), 1) < self._rounding
             return 0.0 if is_root else math.log(min(max(found, 1e-300), 1e300))
 
-        lowest, highest = math.log(max(share, 1e-14)), math.log(300 / size)
+        def allowed(t: float) -> float:
+            rounding = 25 * self._rounding / min(1, math.exp(t))
+            return max(rounding, min(share * abs(base / size * math.exp(-t) + 1), 1))
+
+        hint, ends = self.hint, (math.log(max(share, 1e-14)), math.log(300 / size))
         # For a few digits, the excess is mostly too small to count.
-        t = min(max(self.hint.place, lowest), highest) if not share else lowest * self.stable
-        low, high, slope, reach = -math.inf, math.inf, self.hint.slope, 1.0
-        tried = list[tuple[float, float]]()
-        for _ in range(200):  # secants, which a bracket holds in
-            if not (value := surplus(t)):
-                break
-            if t == (highest if value > 0 else lowest):
-                return math.copysign(math.inf, value)
-            low, high = (t, high) if value > 0 else (low, t)
-            moves = [math.inf, math.inf, *(abs(t - place) for place, _ in tried)]
-            if tried:
-                slope = max((tried[-1][1] - value) / (t - tried[-1][0]), 1e-9)
-            tried.append((t, value))
-            step, fine = value / slope, 25 * self._rounding / min(1, math.exp(t))
-            enough = max(fine, min(share * abs(base / size * math.exp(-t) + 1), 1))
-            if high - low <= enough or abs(step) * (10 * moves[-1] + abs(step)) <= min(fine, 1e-6):
-                t = min(max(t + step, low), high)
-                break
-            if high - low == math.inf:
-                step, reach = min(max(step, -4 * reach), 2 * reach), 2 * reach
-            elif not (low < t + step < high and abs(step) < moves[-2] / 2 and len(tried) < 30):
-                step = (low + high) / 2 - t
-            t = min(max(t + math.copysign(max(abs(step), enough / 2), step), lowest), highest)
-        else:
-            raise positive.stalled()
+        start = (
+            ends[0] * self.stable if share > 1e-5 else hint.ahead() if share else hint.places[-1]
+        )
+        t, slope = _falling_root(surplus, start, hint.slope, ends, allowed)
+        if math.isinf(t):
+            return t
+        hint.places, hint.slope = (*hint.places[-5:], t), min(max(slope, 1e-3), 4)
         found = base + size * math.exp(t)
-        self.hint.place, self.hint.slope = t, min(max(slope, 1e-3), 4)
         if abs(found) > 1e-6 * size:
             return found
         return min(found, -1e-300) if self.stable else max(found, 0.0)
@@ -200,3 +194,36 @@ class Moments(Sampling):
         """The symmetric square root of that covariance, in the problem's coordinates."""
         values, vectors = np.linalg.eigh(self.noise)
         return symmetric_root(self.frame.inverse.T @ (vectors * np.sqrt(values.clip(0))))
+
+
+def _falling_root(
+    f: Callable[[float], float], t: float, slope: float, ends: tuple[float, float],
+    allowed: Callable[[float], float],
+) -> tuple[float, float]:  # fmt: skip
+    """Return the root of f and how steeply it falls, from guesses of both; ±inf beyond the `ends`.
+
+    It takes secants, which a bracket holds in once there is one. From good guesses that is two or
+    three values of f, where `brentq` needs as many after a bracket has been found. The error that
+    is `allowed` may be far larger at the low end of a bracket than at the root.
+    """
+    low, high, reach, tried = -math.inf, math.inf, 1.0, list[tuple[float, float]]()
+    for _ in range(200):
+        if not (value := f(t := min(max(t, ends[0]), ends[1]))):
+            return t, slope
+        if t == ends[value > 0]:
+            return math.copysign(math.inf, value), slope
+        low, high = (t, high) if value > 0 else (low, t)
+        moves = [math.inf, math.inf, *(abs(t - place) for place, _ in tried)]
+        if tried:
+            slope = max((tried[-1][1] - value) / (t - tried[-1][0]), 1e-9)
+        tried.append((t, value))
+        step, enough = value / slope, min(allowed(x) for x in (t, high) if x < math.inf)
+        doubt = 10 * moves[-1] + abs(step) + 1e-3  # a value of f has only three digits
+        if high - low <= enough or abs(step) * doubt <= min(enough, 1e-6):
+            return min(max(t + step, low), high), slope
+        if high - low == math.inf:
+            step, reach = min(max(step, -4 * reach), 2 * reach), 2 * reach
+        elif not (low < t + step < high and abs(step) < moves[-2] / 2 and len(tried) < 30):
+            step = (low + high) / 2 - t
+        t += math.copysign(max(abs(step), enough / 2), step)
+    raise positive.stalled()

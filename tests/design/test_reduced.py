@@ -73,6 +73,29 @@ def test_a_map_agrees_with_the_analyses_up_to_its_edge(seed, most, monkeypatch):
         assert values[np.isfinite(values)][-1] == pytest.approx(ol.variance(last), rel=1e-6)
 
 
+@pytest.mark.parametrize("seed", draws(3))
+def test_a_map_of_the_rate_agrees_with_the_analysis(seed):
+    X, y, ridge = awkward(seed, 80, 20)
+    problem = ol.least_squares(X, y, ridge)
+    grid = {"lr": np.linspace(0.002, 1, 12) / problem.L, "momentum": [0, 0.9]}
+    found = ol.parameter_map(ol.sgd, problem, "rate", batch_size=2, **grid)
+    for momentum, rates in zip(found.beta, found.values, strict=True):
+        gaps = [ol.rate(ol.sgd(problem, x, momentum).with_minibatch(2)).gap for x in found.alpha]
+        np.testing.assert_allclose(1 - rates, gaps, 1e-7)
+
+
+def test_a_rate_that_is_sought_from_far_above():
+    """The search overshoots to where rounding hides the excess, which must not end it."""
+    random = np.random.default_rng(1)
+    X = random.normal(size=(150, 40)) * np.exp(random.normal(size=(150, 1)))
+    problem = ol.least_squares(X * np.geomspace(0.05, 1, 40), random.normal(size=150))
+    factory = Factory(ol.nesterov, problem, {"beta": 0.99}, batch_size=2)
+    gap = ol.rate(factory(alpha=1e-5)).gap
+    for place in np.linspace(4, 12, 9):
+        (system := factory(alpha=1e-5)).wiring.moments.hint.places = (place,)
+        assert -np.expm1(factory.shared.growth(system)) == pytest.approx(gap, rel=1e-7, abs=0)
+
+
 def test_members_with_unlike_outputs_do_not_share_one():
     problem = ol.least_squares(*regression(0, 60, 20))
 

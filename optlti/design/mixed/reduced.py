@@ -191,8 +191,10 @@ class Reduced(Moments):
         if K.blur < 1e-3:
             top = (K.loads / (1 + K.loads)).sum()  # the Rayleigh quotient of a row of ones
             if not (top > 1.05 and basis.factor.is_plain):
+                # Beside the edge, 1 − ρ is a small difference and needs another digit.
+                is_beside = growth and abs(growth) < -self._loop.poles.growth.max() / 2
                 with basis.lock:
-                    top = basis.radius(K.kernel, _RADIUS / K.slope, K.blur)
+                    top = basis.radius(K.kernel, _RADIUS / K.slope / (1 + 9 * is_beside), K.blur)
         if top is None:
             return super()._radius(growth)
         return max(1 + (top - 1) * K.slope, top / 9)

@@ -77,10 +77,17 @@ class Shared:
             self._reduced[own].hint = self._hint
         return self._reduced.get(own, own)
 
-    def growth(self, model: Model) -> float:
-        """Return the logarithm of a member's rate; under a minibatch, to seven digits."""
+    def growth(self, model: Model, share: float = 0.0) -> float:
+        """Return the logarithm of a member's rate; under a minibatch, to seven digits.
+
+        On the common basis it may be off by a `share` of itself, if it need not be smooth.
+        """
         moments = self.moments(model)
-        return max(slowest_pole(model).value, moments.growth if moments else -math.inf, -1e300)
+        own = -math.inf
+        if moments:
+            is_rough = share and isinstance(moments, Reduced)
+            own = moments.growth_to(share) if is_rough else moments.growth
+        return max(slowest_pole(model).value, own, -1e300)
 
     def tables(self, model: Model) -> "Tables | None":
         """Return the tables that serve a member, if there are any."""
