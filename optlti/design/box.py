@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from optlti.core.checks import Array
-from optlti.design.family import Factory, Family
+from optlti.design.family import Factory, Family, Point
 from optlti.design.ranges import Range
 from optlti.systems.plain import Model
 from optlti.systems.system import System
@@ -66,21 +66,21 @@ class Box(Family):
             return [self.place(chosen)[None]]
         return []
 
-    def results(self, x: Array) -> list[Model]:
-        chosen, found = self._parameters(x), []
+    def results(self, point: Point) -> list[Model]:
+        chosen, found = self._parameters(x := point.x), []
         near = abs(x[:, None] - self.bounds) <= _SNAP * np.ptp(self.bounds, axis=1)[:, None]
         pairs = zip(self._ranges.items(), near, strict=True)
         ends = {name: one[int(at[1])] for (name, one), at in pairs if at.any()}
         if ends:
             with suppress(ValueError):  # the method may refuse the very end
-                found.append(self._labelled(chosen | ends))
-        return [*found, self._labelled(chosen)]
+                found.append(self._labelled(self.factory(**chosen | ends), chosen | ends))
+        return [*found, self._labelled(point.model, chosen)]
 
-    def _labelled(self, chosen: dict) -> Model:
-        model = self.factory(**chosen)
+    def _labelled(self, model: Model, chosen: dict) -> Model:
         if isinstance(model, System):
             method = replace(model.method, parameters=model.method.parameters | chosen)
             labelled = System(method, model.problem, model.name, model.signals)
+            labelled.results.update(model.results)  # the search has just checked it
             return self.factory.shared.join(labelled)
         model = copy.copy(model)
         model.parameters = chosen

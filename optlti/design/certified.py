@@ -24,6 +24,7 @@ from optlti.certificates.certify import Certificate, certify, peak_search
 from optlti.core.checks import Array
 from optlti.core.progress import Bar, progress
 from optlti.core.value import Value
+from optlti.design import family
 from optlti.design.box import Box
 from optlti.design.descent import simplex_search
 from optlti.design.figures import Goal, Measure, logarithm
@@ -104,7 +105,7 @@ class CertifiedSearch(Search):
         with progress(None, "certified tuning") as shown:
             costs = _Costs(box, goal, shown, _SIDE * np.ptp(scan, axis=0))
             costs.search([*self._known(box, goal), *scan])
-        found = (model for x in costs.admissible() for model in box.results(x))
+        found = (model for x in costs.admissible() for model in box.results(family.Point(box, x)))
         return next((model for model in found if goal.is_met(model, self.measures)), None)
 
     def _known(self, box: Box, goal: Goal) -> Iterator[Array]:

@@ -99,9 +99,9 @@ class Family(ABC):
         """Return such points among those whose log rate is below `growth`, if they are known."""
         return []
 
-    def results(self, x: Array) -> list[Model]:
+    def results(self, point: "Point") -> list[Model]:
         """Return the member at a point as a user gets it; tidier ones beside it come first."""
-        return [self.build(x)]
+        return [point.model]
 
     def named(self) -> list[Model]:
         """Return the member with the best rate, if that is known."""

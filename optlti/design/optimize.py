@@ -14,8 +14,8 @@ from optlti.design.surrogate import Surrogate
 from optlti.systems.plain import Model
 from optlti.systems.system import own_system
 
-#: The most times that the surrogate is corrected.
-_ROUNDS = 16
+#: The most times that the surrogate is corrected, at a proposal and at the best point of a scan.
+_ROUNDS, _SCANS = 16, 4
 
 #: Each start is first followed to this accuracy.
 _COARSE = 1e-4
@@ -32,7 +32,7 @@ def best(family: Family, goal: Goal) -> Model | None:
         with progress(None, "tuning") as shown, np.errstate(all="ignore"):
             land = Landscape(family, _surrogate(family, np.vstack(regions)), shown)
             for x in _proposals(land, regions, goal):
-                found += [model for model in family.results(x) if goal.is_met(model)]
+                found += [model for model in family.results(land.at(x)) if goal.is_met(model)]
     if goal.objective == "hinf" and found[named:] and (gains := shared.gains(found[named])):
         # The stand-in gives the latest proposal its true peak, and every other member no more.
         seen = [gains.pieces(own_system(model, "tune")).max() for model in found]
@@ -60,21 +60,39 @@ def _surrogate(family: Family, points: Array) -> Surrogate:
 def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]:
     """Return the optimum of the surrogate, again after each correction; the last comes first."""
     surrogate, levels = land.surrogate, land.surrogate.levels(goal)
-    starts = (_batch_starts if surrogate.resolution else _starts)(
-        land, regions, goal.objective, levels
-    )
-    if not starts:
-        raise land.refusal or ValueError("No member of the family could be measured.")
+    scan, starts = _batch_starts if surrogate.resolution else _starts, list[Array]()
+    for _ in range(_SCANS):
+        earlier, starts = starts, scan(land, regions, goal.objective, levels)
+        if not starts:
+            raise land.refusal or ValueError("No member of the family could be measured.")
+        if np.array_equal(earlier[:1], starts[:1]) or not surrogate.taught(
+            land.at(starts[0]), goal
+        ):
+            break
+        land.forget()
     tolerance = FINE if land.family.is_quick else _COARSE
     if goal.objective == "settling":  # it jumps, so the fastest member is the better guide
         fastest = [_settled(land, x, "rate", levels, tolerance) for x in starts]
-        starts = [min(fastest, key=lambda one: one[0])[1], *starts[:2]]
+        guide = min(fastest, key=lambda one: one[0])[1]
+        both = zip(starts[:2], fastest, strict=False)
+        starts = [guide, *(y if _is_behind(land, x, guide, levels) else x for x, (_, y) in both)]
     ends = [_settled(land, x, goal.objective, levels, tolerance) for x in starts]
     if goal.objective == "rate" and (leader := min(rank for rank, _ in ends)) < (0, 0):
         # The rate can be level for a long way, and then fall steeply to critical damping.
         for x in _starts(land, land.family.faster(1.01 * leader[1]), goal.objective, levels)[:2]:
             ends.append(_settled(land, x, goal.objective, levels, tolerance))
     ends.sort(key=lambda one: one[0])
+    for count in range(_ROUNDS):  # a lower bound may flatter the leader
+        rank, x = ends[0]
+        if surrogate.taught(land.at(x), goal):
+            land.forget()
+        elif not count:
+            break
+        descent = Descent(land, goal.objective, levels)
+        if descent.gain(rank, descent.rank(x)) > -_COARSE:
+            break
+        ends[0] = _settled(land, x, goal.objective, levels, tolerance)
+        ends.sort(key=lambda one: one[0])
     proposals: list[Array] = []
     for count in range(_ROUNDS):
         rank, x = ends[0]
@@ -94,12 +112,13 @@ def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]
                 rank, x = descent(x)
         ends[0] = rank, x
         proposals.insert(0, x)
-        if not surrogate.corrected(land.at(x), goal, count >= _ROUNDS - 4):
-            shared = land.family.factory.shared
-            if "hinf" in (goal.objective, *levels) and shared.gains(land.at(x).model):
-                return [x]  # the earlier ones rested on less, and each would cost a full analysis
-            break
+        bounds = surrogate.bounds(point := land.at(x), goal)
+        if not surrogate.corrected(point, goal, count >= _ROUNDS - 4):
+            # With bounds, the earlier ones rested on less, and each would cost a full analysis.
+            return [x] if bounds else proposals
         land.forget()
+        if surrogate.bounds(point, goal) != bounds:  # it may have misled the scan too
+            return _proposals(land, regions, goal)
     return proposals
 
 
@@ -128,6 +147,15 @@ def _batch_starts(
     starts = _starts(land, regions, objective, levels)[:most]
     is_limited = objective == "variance" and levels.get("rate")
     return starts + _starts(land, faster if is_limited else [], objective, levels)[:2]
+
+
+def _is_behind(land: Landscape, x: Array, guide: Array, levels: Levels) -> bool:
+    """Return whether a point settles so much later than the guide that a descent is slow."""
+    broken, level = land.rank(guide, "settling", levels)
+    if broken or land.rank(x, "rate", levels)[0]:
+        return False
+    is_hopeless = land.surrogate.is_hopeless(land.at(x), "settling", level)
+    return is_hopeless or land.rank(x, "settling", levels)[1] > level + 2
 
 
 def _settled(

@@ -19,6 +19,7 @@ from optlti.design import peaks, stability
 from optlti.design.family import Point
 from optlti.design.figures import MARGINS, MEASURES, Goal, logarithm, unit, within
 from optlti.design.mixed.crests import Gains
+from optlti.design.mixed.transients import STEPS, Transients
 from optlti.design.probes import Probes, coefficients, is_isotropic
 from optlti.numerics.exact import rational
 from optlti.spectra.modes import Modes
@@ -54,6 +55,9 @@ class Surrogate:
         self.resolution = 1e-9 if moments_of(first) else 0.0
         #: The figures that plain floats stand in for.
         self._floats = {"hinf", "hump", "settling"}
+        self._transients: Transients | None = None
+        if self._probes is not None and not first.problem.is_normal:
+            self._transients = Transients(first)
 
     def pieces(self, point: Point, name: str) -> Array:
         """Return the pieces of a figure; the member must be stable, unless it is the rate."""
@@ -118,6 +122,8 @@ class Surrogate:
             return np.array([self._whole(point, name)])
         if (gains := _gains(point, name)) is not None:
             return np.log(np.maximum(gains.pieces(point.system), 1e-300))
+        if (transients := self._transients_for(point, name)) is not None:
+            return self._iterated(point, name, transients)
         if name in self._real or (probes := self._probes) is None:
             return np.array([self._measured(point.model, name)])
         if name == "variance":
@@ -129,6 +135,21 @@ class Surrogate:
             return np.log(np.maximum(found, 1e-30))
         count = len(probes.few) if name == "settling" else 1
         return np.full(count, self._measured(self._probed(point), name))
+
+    def _transients_for(self, point: Point, name: str) -> Transients | None:
+        if (found := self._transients) is None or name not in self._floats - {"hinf"}:
+            return None
+        return found if found.serves(point.system) else None
+
+    def _iterated(self, point: Point, name: str, transients: Transients) -> Array:
+        if name == "hump":
+            return np.log(transients.humps(point.system))
+        decay, drop = max(-self.pieces(point, "rate").max(), 1e-300), -math.log(peaks.SETTLED)
+        norms = transients.norms(point.system, name) if drop < decay * STEPS else np.ones(1)
+        if norms[-1] >= peaks.SETTLED:  # the rest of a long transient is guessed from the rate
+            return np.log([len(norms) - 1 + (math.log(norms[-1]) + drop) / decay])
+        point.known["decay"] = norms[:, None]
+        return np.log(peaks.settling_times(norms[:, None]))
 
     def _whole(self, point: Point, name: str) -> float:
         """Return the logarithm of the rate or the variance, on the member itself."""
@@ -184,17 +205,28 @@ class Surrogate:
             if name in ("settling", "delay_margin") and not self.continuous:
                 limit = math.ceil(limit) + 1e-9 if name in MARGINS else math.floor(limit)
             found[name] = logarithm(name, limit)
+        if "settling" in found and self._transients is not None and not self.resolution:
+            # ‖Aᵏ‖ ≥ ρᵏ, so this limit never binds. It spares the long runs of slow members.
+            slowest = math.log(peaks.SETTLED) / (2 * goal.limits["settling"])
+            found["rate"] = min(found["rate"], slowest)
         return found
 
     def corrected(self, point: Point, goal: Goal, is_last: bool) -> bool:
         """Learn from the real figures at a point; return whether the stand-ins had them wrong."""
         model, wrong = point.model, False
         stable = Goal("rate", {}, goal.must_be_stable).is_met(model)
-        is_sure = goal.objective in self._real and not _gains(point, goal.objective)
+        is_sure = goal.objective in self._real and goal.objective not in self.bounds(point, goal)
         own = [] if is_sure else [goal.objective]
         names = dict.fromkeys([*goal.limits, *own]) if stable else ["rate"]
         for name, guess in {name: self.pieces(point, name).max() for name in names}.items():
             if (gains := _gains(point, name)) and not is_last and gains.learn(point.system):
+                wrong = True
+                continue
+            transients = self._transients_for(point, name)
+            is_guess = name == "settling" and "decay" not in point.known
+            if transients and (is_guess or transients.learn(point.system, name)):
+                if is_guess or is_last:
+                    self._floats.remove(name)
                 wrong = True
                 continue
             real, limit = MEASURES[name](model), goal.limits.get(name)
@@ -211,10 +243,27 @@ class Surrogate:
             if gains and miss > _RIGHT and isinstance(real, PeakGain):
                 nu = real.frequency if self.continuous else math.tan(real.frequency / 2)
                 learnt = gains.learn(point.system, nu)
+            if transients and miss > _NEAR:
+                if not transients.learn(point.system, name, getattr(real, "step", real)):
+                    self._floats.remove(name)
+                wrong = True
+                continue
             if broken and (is_last or not learnt or 0 < miss < _NEAR):
                 self._offsets[name] += (max(miss, 0) * (1 + is_last) + 1e-12) * unit(name, level)
             wrong |= learnt or broken
         return wrong
+
+    def taught(self, point: Point, goal: Goal) -> bool:
+        """Learn the worst starts of a stable member; return whether any were missing."""
+        names = [x for x in (goal.objective, *goal.limits) if self._transients_for(point, x)]
+        if self._transients is None or not (names and point.system.form.stable):
+            return False
+        return sum(self._transients.learn(point.system, name) for name in names) > 0
+
+    def bounds(self, point: Point, goal: Goal) -> list[str]:
+        """Return the costly figures for which a lower bound that learns stands in."""
+        names = goal.objective, *goal.limits
+        return [x for x in names if _gains(point, x) or self._transients_for(point, x)]
 
     def _learnt(self, name: str, real: Value, miss: float) -> bool:
         """Follow the eigenvalue that was missed, or else give up a shortcut; return if either."""

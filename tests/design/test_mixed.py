@@ -14,6 +14,7 @@ from scipy.optimize import minimize
 
 import optlti as ol
 from optlti.design.family import Factory
+from optlti.design.mixed import transients
 
 N, s = 66, ct.tf("s")
 RNG = np.random.default_rng(0)
@@ -204,3 +205,62 @@ def test_the_peak_gain_of_followers(ahead, seed):
 def test_a_limit_on_the_peak_gain_is_met_and_reached():
     limit = 0.8 * ol.hinf_norm(ol.tune(ol.heavy_ball, SCALED))
     assert limit * (1 - 1e-7) < ol.hinf_norm(ol.tune(ol.heavy_ball, SCALED, hinf=limit)) <= limit
+
+
+def powers(system, count):
+    """Return ‖Aᵏ‖ from k = 0; on a network, that of the deviations from the average."""
+    A, n = system.realize("original").A, system.problem.n
+    P = np.kron(np.eye(len(A) // n), np.eye(n) - system.problem.is_network / n)
+    found = [P]
+    for _ in range(count):
+        found.append(A @ found[-1])
+    return np.linalg.norm(found, 2, axis=(1, 2))
+
+
+@pytest.mark.parametrize("kind", ["preconditioner", "directed", "delay", "chain", "tree"])
+@pytest.mark.parametrize("seed", draws(2))
+def test_learnt_starts_reach_the_hump_from_below(kind, seed, monkeypatch):
+    monkeypatch.setattr(transients, "_DENSE", 400 * (seed % 2))
+    problem, options, transform = KINDS[kind]
+    share, beta = np.random.default_rng(seed).uniform([0.2, 0], [0.5, 0.2])
+    member = Factory(ol.heavy_ball, problem, options, transform)(alpha=share / problem.L, beta=beta)
+    bound, expected = transients.Transients(member), powers(member, 12)
+    for step in (2, 11):
+        assert bound.learn(member, "hump", step)
+    norms = bound.norms(member, "settling")[:13]
+    assert (norms <= expected * (1 + 1e-12)).all()
+    np.testing.assert_allclose(norms[[1, 2, 3, 10, 11, 12]], expected[[1, 2, 3, 10, 11, 12]], 1e-9)
+
+
+SMALL = ol.quadratic((X.T @ X)[:16, :16], preconditioner="jacobi")
+
+
+@pytest.mark.parametrize("problem", [SMALL, tree(16)], ids=repr)
+def test_the_least_hump_and_settling_time(problem):
+    def figures(alpha, beta):
+        member = ol.heavy_ball(problem, alpha=alpha, beta=beta)
+        norms = powers(member, 70)
+        return ol.rate(member), norms.max(), np.flatnonzero(norms > 0.01)[-1] + 1
+
+    flat, quick = (
+        ol.tune(ol.heavy_ball, problem, "hump", rate=0.7),
+        ol.tune(ol.heavy_ball, problem, "settling"),
+    )
+    (rate, hump, _), steps = figures(flat.alpha, flat.beta), figures(quick.alpha, quick.beta)[2]
+    assert rate <= 0.7 + 1e-15
+    for turn in np.exp(2j * np.pi * np.arange(8) / 8):
+        near = figures(flat.alpha * (1 + 0.01 * turn.real), flat.beta + 0.01 * turn.imag)
+        assert near[0] > 0.7 or near[1] > hump
+        assert (
+            figures(quick.alpha * (1 + 0.02 * turn.real), quick.beta + 0.02 * turn.imag)[2] >= steps
+        )
+
+
+def test_a_transient_too_long_to_iterate_is_left_to_the_analysis(monkeypatch):
+    options = {"beta": 0.2, "settling": 40}
+    expected = ol.variance(ol.tune(ol.heavy_ball, SMALL, **options))
+    for module in ("mixed.transients", "surrogate"):
+        monkeypatch.setattr(f"optlti.design.{module}.STEPS", 12)
+    best = ol.tune(ol.heavy_ball, SMALL, **options)
+    assert powers(best, 70)[40:].max() <= 0.01
+    assert ol.variance(best) == pytest.approx(expected, rel=1e-6)
