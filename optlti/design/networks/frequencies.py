@@ -29,16 +29,18 @@ class Covariances(NamedTuple):
     rising: Array
     scales: Array
 
-    def gradient(self, W: Array, M: Array) -> tuple[float, Array]:
-        """Return J = Σ K ∘ W ∘ M and its derivative by Λ, where W = BBᵀ and M = CᵀC.
+    def gradient(self, B: Array, C: Array) -> tuple[float, Array]:
+        """Return J = Σ K ∘ W ∘ M and its derivative by Λ, where W = BᵀB and M = CᵀC.
 
         All are in the eigenbasis. The divided differences of K enter.
         """
         values, K, rising, scales = self
-        gaps = values[:, None] - values
+        W, M, gaps = B.T @ B, C.T @ C, values[:, None] - values
         # Nearer than this, a derivative is more accurate than a difference.
         close = abs(gaps) <= 1e-5 * np.minimum.outer(scales, scales)
-        found = ((K * M) @ W - M @ (K * W)) / np.where(close, 1, gaps)
+        found = (K * M) @ B.T @ B if 2 * len(B) < len(W) else (K * M) @ W
+        found -= C.T @ (C @ (K * W)) if 2 * len(C) < len(M) else M @ (K * W)
+        found /= np.where(close, 1, gaps)
         first, second, (i, j) = rising * M, rising * W, np.nonzero(close)
         if len(i) > 4 * len(values):
             found[i, j] = (first @ W + M @ second.T)[i, j] / 2

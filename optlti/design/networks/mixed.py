@@ -101,7 +101,7 @@ class ByFrequencies(Updates):
         values, vectors = eigenbasis(laplacian, self._setting.leaderless and not self._leaders)
         V = np.zeros((len(X), len(values)))
         V[kept] = vectors
-        W, M = self._setting.along(V)
+        W, M = (S.T @ S for S in self._setting.along(V))
         noise, output = (S.diagonal().max() or 1.0 for S in (W, M))
         return _Modes(values, V, W / noise, M / output, noise * output)
 
@@ -176,7 +176,8 @@ class ByFrequencies(Updates):
             self._doubts.append("from a shortlist, which may lack the best")
             ends = {end for each in self._setting.stable for end in each if end < math.inf}
             points = [0.0, -math.sqrt(math.prod(self._span)), *sorted(ends - {0})]
-            features = edge_features(rough.covariances(), W, M, batch, V, points)
+            B, C = self._setting.along(V)
+            features = edge_features(rough.covariances(), B, C, batch, V, points)
             seen, guesses = screened(features, scores(rough, batch), _ROUGHLY * self._most)
             batch = batch[seen]
         seen, changes = confirmed(guesses, scores(exact, batch), self._most)

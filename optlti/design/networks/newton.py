@@ -9,6 +9,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.design.networks.objective import Objective
 from optlti.design.networks.resolvents import rounding
+from optlti.design.networks.secants import Secants
 from optlti.design.networks.steps import LIGHT, Solver, step_length
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
@@ -19,8 +20,14 @@ _STEPS, _SECANT_STEPS = 200, 3000
 #: The relative gap that is sought where it can be proved, and elsewhere.
 _GAP, _LOCAL_GAP = 1e-10, 1e-7
 
-#: A local search also ends if this many of its last steps gain less than that.
+#: A search that finds no further step has settled if it expected to gain less than this.
+_SETTLED = 10 * _LOCAL_GAP
+
+#: A local search also ends if this many of its last steps gain less than its gap.
 _PATIENCE = 20
+
+#: Weights that differ by this share, and whose J is higher by less than that, have one optimum.
+_ALIKE, _AS_LOW = 1e-2, 1e-3
 
 
 class Solution(NamedTuple):
@@ -102,8 +109,11 @@ class Newton:
     def _merit(self, w: Array, J: float, barrier: float, mu: float) -> float:
         return J + mu * (barrier - (0 if self._variables.signed else self._light * np.log(w).sum()))
 
-    def solve(self, w: Array, J: float) -> Solution:
-        """Descend from stable weights with the variance J, positive ones unless signed."""
+    def solve(self, w: Array, J: float, known: Solution | None = None) -> Solution:
+        """Descend from stable weights with the variance J, positive ones unless signed.
+
+        A descent that is bound for a `known` solution ends there.
+        """
         variables, is_exact = self._variables, self._objective.has_hessian
         convex, signed = is_exact and self._setting.is_convex, variables.signed
         if J <= 0:
@@ -112,8 +122,7 @@ class Newton:
         mu = (1 if self._ends and is_exact else 0.03) * J / self._degree
         point = self._at(w, mu, H)
         assert point is not None
-        secant = None if is_exact else self._objective.guess(self._ends)
-        secants: list[tuple[Array, Array]] = []
+        secants = None if is_exact else Secants(variables, self._ends, self._objective.modes)
         z, bound, converged = np.zeros(len(w)) if signed else light * mu / w, 0.0, False
         checked, last, self._longest, may_iterate = math.inf, [], 1.0, convex
         for _ in progress(range(_STEPS if is_exact else _SECANT_STEPS), "weights", math.inf):
@@ -123,8 +132,10 @@ class Newton:
                 bound = max(bound, self._bound(point, mu), self._bound(point, 0))
                 if converged := point.J - bound <= 2 * point.noise * scale:
                     break
-            if secant is not None:
-                H += secant
+            if known and _leads_to(point, known):
+                return known
+            if secants:
+                H += secants.matrix
             solve = Solver(H, z * inverse, variables.summed, may_iterate)
             outward = point.barrier_gradient - light * inverse
             slopes = point.gradient + mu * outward
@@ -139,28 +150,27 @@ class Newton:
                 ):
                     break
             if not convex and (converged := mu <= 2 * least and decrement <= _GAP * scale):
-                if secant is None or checked - _LOCAL_GAP * scale < point.J:
+                if not secants or checked - _LOCAL_GAP * scale < point.J:
                     break
                 # The secant matrix may only overstate the curvature, so try again with far less.
-                secant, checked, converged, self._longest = secant / 1000, point.J, False, 4e-3
+                secants.matrix /= 1000
+                checked, converged, self._longest = point.J, False, 4e-3
             mu, earlier = min(mu, max(self._lowered(mu, decrement, scale), least)), mu
             if mu < earlier and outward.any():
                 step += (earlier - mu) * solve(outward)
             may_iterate = solve.may_iterate
             del solve
             if (moved := self._search(point, step, mu, outward, H)) is None:
-                converged = decrement + mu * self._degree <= 10 * _LOCAL_GAP * scale
+                converged = decrement + mu * self._degree <= _SETTLED * scale
                 break
             change = (light * mu - z * step) * inverse - z
             z = z + step_length(z, change) * change
             if not signed:
                 z = z.clip(mu / moved.w / 1e6, mu / moved.w * 1e6)
-            if secant is not None:
-                secants.append((moved.w - w, moved.gradient - point.gradient))
-                if is_due := (len(secants) + 1).bit_count() == 1:  # whenever they have doubled
-                    secant = self._objective.guess(self._ends)
-                for pair in secants if is_due else secants[-1:]:
-                    _update(secant, *pair)
+            if secants:
+                secants.learn(
+                    w, moved.w - w, moved.gradient - point.gradient, self._objective.modes
+                )
             point = moved
         return Solution(point.w, point.J, bound if convex else None, bool(converged))
 
@@ -179,20 +189,19 @@ class Newton:
         slope = float((point.gradient + mu * outward) @ step)
         merit = self._merit(point.w, point.J, point.barrier, mu)
         merit += point.noise * point.J / (20 if self._objective.has_hessian else 2000)
+        # Where the modes cancel, J can be too coarse to show the last of the gain.
+        is_last = not self._objective.has_hessian and mu * self._degree - slope < _SETTLED * point.J
         for _ in range(30):
             if trial := self._at(point.w + length * step, mu, H, point, merit + length * slope / 5):
                 if not self._objective.has_hessian:  # a secant step that was too long will be again
                     self._longest = 4 * length
                 return trial
             length /= 2
+            if is_last and -length * slope < _GAP / 10 * point.J:
+                break
         return None
 
 
-def _update(B: Array, step: Array, change: Array) -> None:
-    """Apply the BFGS formula, with Powell's damping, which keeps B positive definite."""
-    image = B @ step
-    if (expected := step @ image) > 0:
-        if (found := step @ change) < 0.2 * expected:
-            share = 0.8 * expected / (expected - found)
-            change = share * change + (1 - share) * image
-        B += np.c_[change, image] @ np.array([change / (step @ change), -image / expected])
+def _leads_to(point: _Point, known: Solution) -> bool:
+    is_near = np.linalg.norm(point.w - known.w) <= _ALIKE * np.linalg.norm(known.w)
+    return bool(known.converged and is_near and 0 <= point.J - known.value <= _AS_LOW * point.J)

@@ -9,6 +9,7 @@ from optlti.core.checks import Array
 from optlti.design.networks.frequencies import Frequencies, eigenbasis
 from optlti.design.networks.mirrors import covariances
 from optlti.design.networks.resolvents import PartialFractions, Resolvent, partial_fractions
+from optlti.design.networks.secants import Expansion
 from optlti.design.networks.variables import Variables
 from optlti.numerics import exact
 from optlti.numerics.poles import EPS
@@ -84,18 +85,11 @@ class Objective:
             low, high = 0.97 * m, 1.03 * L
         return partial_fractions(self._kernel, low, high)
 
-    def guess(self, ends: Sequence[float]) -> Array:
-        """Return the Hessian at the last weights, if J's slope came from poles at the `ends`."""
-        (gradient, values, V), H = self._last, np.zeros((self._variables.count,) * 2)
-        sizes, U = np.linalg.eigh(gradient + gradient.T)
-        U = V @ U * abs(sizes) ** 0.5
-        V = V * (1 / abs(values[:, None] - ends)).sum(axis=1) ** 0.5
-        self._variables.add_product(H, U @ U.T, V @ V.T)
-        return np.tril(H) + np.tril(H, -1).T
-
     def _by_pairs(self, w: Array) -> tuple[float, Array]:
         variables, setting = self._variables, self._setting
         values, V = eigenbasis(dense(variables.laplacian(w)), setting.leaderless)
-        J, gradient = covariances(self._frequencies, values).gradient(*setting.along(V))
-        self._last = gradient, values, V
-        return J, variables.products(V @ gradient, V)
+        sides = setting.along(V)
+        J, slope = covariances(self._frequencies, values).gradient(*sides)
+        #: Where the modes mix, those of the last call.
+        self.modes = Expansion(self._frequencies, values, V, sides, slope)
+        return J, variables.products(V @ slope, V)

@@ -21,8 +21,8 @@ from optlti.spectra.rational import RationalFunction
 #: With up to this many rows, or more than this share of nonzero entries, a matrix is held dense.
 _SMALL, _FULL = 300, 0.02
 
-#: With this share of nonzero entries in its sparse factors, so is a definite one.
-_FILLED = 0.1
+#: So is a definite one whose sparse factors, with ten entries a row for overhead, fill this share.
+_FILLED = 0.05
 
 
 class PartialFractions(NamedTuple):
@@ -79,7 +79,7 @@ class Resolvent:
             self._lu = self._factor(
                 laplacian, self._leaderless and abs(pole) < spectrum.m / (4 * n)
             )
-            if self._lu.nnz < _FILLED * n * n or not self._sign:
+            if self._lu.nnz + 10 * n < _FILLED * n * n or not self._sign:
                 return
         # The average's eigenvalue is moved to the size of the others, and taken out afterwards.
         self._lu, self._average = None, (spectrum.L + abs(pole)) * (self._sign or 1)
@@ -144,5 +144,6 @@ class Resolvent:
         if S is None:
             return self.R.trace(), self.times(self.R if self._lu is None else self.R.T)
         half = S.T @ self.R
-        squared = half.T @ half if self._lu is None else self.times(S @ half)
+        is_quick = self._lu is None or len(half) <= _SMALL
+        squared = half.T @ half if is_quick else self.times(S @ half)
         return (S.T * half).sum(), squared

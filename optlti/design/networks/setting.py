@@ -116,8 +116,8 @@ class Setting:
         return [sparse.csr_array(S) if (S != 0).mean() < 0.02 else S for S in found]
 
     def along(self, V: Array) -> list[Array]:
-        """Return BBᵀ and CᵀC in the basis V."""
-        return [(part := S.T @ V).T @ part for S in self._factors]
+        """Return Bᵀ and C in the basis V, up to a rotation of the signals."""
+        return [S.T @ V for S in self._factors]
 
     @cached_property
     def kernel(self) -> RationalFunction | None:

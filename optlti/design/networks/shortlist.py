@@ -16,15 +16,15 @@ _TIE = 1e-7
 
 
 def edge_features(
-    pairs: Covariances, W: Array, M: Array, batch: Batch, V: Array, points: Sequence[float]
+    pairs: Covariances, B: Array, C: Array, batch: Batch, V: Array, points: Sequence[float]
 ) -> Array:
     """Return, in columns, figures of edges of which their changes to J are nearly a sum.
 
     They are the slope of J by a candidate's weight, and for the resolvent at each real point,
     that slope as the candidate damps it, and the two terms that a frequency there would give.
     """
-    W, M, V = (x.astype(np.float32) for x in (W, M, V))
-    slope = _scaled(pairs.gradient(W, M)[1])
+    B, C, V = _scaled(B), _scaled(C), V.astype(np.float32)
+    W, M, slope = B.T @ B, C.T @ C, _scaled(pairs.gradient(B, C)[1])
     slope, columns = batch.forms(V @ (slope + slope.T) @ V.T), []
     for point in points:
         r = 1 / (pairs.values - point * (1 - 1e-12))

@@ -202,8 +202,12 @@ def _quietest(variables: Variables) -> Solution:
             next(((x, w) for w in blends if (x := newton.value(w)) < math.inf), (J, fastest.w))
         ]
     starts.sort(key=lambda start: start[0])
-    found = [newton.solve(w, J) for J, w in starts[: 1 if setting.is_convex else 2]]
-    return min(found, key=lambda solution: solution.value)
+    (J, w), *others = starts[: 1 if setting.is_convex else 2]
+    found = newton.solve(w, J)
+    for J, other in others:
+        if not np.allclose(other, w, 1e-6, 0):
+            found = min(found, newton.solve(other, J, found), key=lambda x: x.value)
+    return found
 
 
 def _starts(variables: Variables) -> list[Array]:
