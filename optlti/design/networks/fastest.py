@@ -39,9 +39,8 @@ class Fastest:
         self._ends, self._programs = (spectrum.m, spectrum.L), Squeeze(variables, self._start)
 
     def _growth(self, w: Array) -> float:
-        if self._variables.spectrum(w) is None:
-            return math.inf
-        return slowest(self._setting.on(self._variables.topology(w))).value
+        system = self._variables.system(w)
+        return math.inf if system is None else slowest(system).value
 
     def solve(self) -> Solution:
         """Return the best weights, with their growth and a lower bound on it."""

@@ -12,10 +12,10 @@ from optlti.core.progress import progress
 from optlti.design.networks.candidates import Batch, Choice, Listed, incidence
 from optlti.design.networks.frequencies import Frequencies, Panel, eigenbasis
 from optlti.design.networks.mirrors import Mirrors, covariances
+from optlti.design.networks.quadrature import EXACT, ROUGH, Quadrature
 from optlti.design.networks.resonant import Resonant, suits
 from optlti.design.networks.setting import Setting
 from optlti.design.networks.shortlist import checked, confirmed, edge_features, screened
-from optlti.design.networks.transfer import EXACT, ROUGH, Transfer
 from optlti.design.networks.updates import Scores, Updates
 
 #: The nanoseconds that a pass may spend on exact scores, and the candidates that always may.
@@ -155,10 +155,12 @@ class ByFrequencies(Updates):
         panels = self._panels(min(self._clearance, 10.0 ** math.floor(math.log10(nearest) - 1)))
         mirrors = Mirrors(self._frequencies, values, apart) if self._by_poles else None
 
-        def by_rule(is_rough: bool) -> Transfer:
-            return Transfer(self._frequencies.rule(panels[is_rough]), values, W, M, is_rough, joins)
+        def by_rule(is_rough: bool) -> Quadrature:
+            return Quadrature(
+                self._frequencies.rule(panels[is_rough]), values, W, M, is_rough, joins
+            )
 
-        def scores(scorer: Transfer | Resonant, batch: Listed) -> Callable[[Array], Array]:
+        def scores(scorer: Quadrature | Resonant, batch: Listed) -> Callable[[Array], Array]:
             return lambda some: scorer.changes(batch[some].along(V), self._leaders)
 
         exact, rough = (

@@ -29,7 +29,7 @@ def suits(frequencies: Frequencies, values: Array, leaders: bool) -> bool:
 
 
 class Resonant:
-    """The scores of `Transfer`, at a cost for each candidate of n·(poles + frequencies).
+    """The scores of `Quadrature`, at a cost for each candidate of n·(poles + frequencies).
 
     With a change D to H, the variance gains 2⟨D, H⟩ + ‖D‖². The first is a sum over the mirror
     images. The second needs frequencies, but only |Bᵀv|² and |Cᵀv|² there, and those are sums of

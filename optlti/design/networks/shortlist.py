@@ -24,15 +24,15 @@ def edge_features(
     that slope as the candidate damps it, and the two terms that a frequency there would give.
     """
     B, C, V = _scaled(B), _scaled(C), V.astype(np.float32)
-    W, M, slope = B.T @ B, C.T @ C, _scaled(pairs.gradient(B, C)[1])
+    slope = _scaled(pairs.gradient(B, C)[1])
     slope, columns = batch.forms(V @ (slope + slope.T) @ V.T), []
     for point in points:
         r = 1 / (pairs.values - point * (1 - 1e-12))
         scaled = V * (unit := _scaled(r))
-        X, Y = scaled @ W, scaled @ M
+        X, Y = scaled @ B.T, scaled @ C.T
         below = 1 + abs(r).max() * batch.forms(scaled @ V.T)
-        cross = (X * unit) @ Y.T
-        squared = batch.forms(X @ scaled.T) * (batch.forms(Y @ scaled.T) / below)
+        cross = np.linalg.multi_dot([X, B * unit, C.T, Y.T])
+        squared = batch.forms(X @ X.T) * (batch.forms(Y @ Y.T) / below)
         columns += [x / below for x in (slope, batch.forms(cross + cross.T), squared)]
     return np.array([*columns, slope]).T
 

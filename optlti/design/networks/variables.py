@@ -12,6 +12,7 @@ from optlti.design.networks.setting import Setting
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Spectrum
 from optlti.spectra.matrices.choose import choose
+from optlti.systems.system import System
 
 #: Up to this many nodes, dense products with the incidence matrix are the quicker.
 _DENSE = 120
@@ -71,6 +72,13 @@ class Variables:
         """Return the eigenvalues of Λ, or None unless they are all positive."""
         try:
             return choose(self.laplacian(w), self.setting.leaderless)
+        except ValueError:
+            return None
+
+    def system(self, w: Array) -> System | None:
+        """Return the system with these weights, or None unless its eigenvalues are all positive."""
+        try:
+            return self.setting.on(self.topology(w))
         except ValueError:
             return None
 

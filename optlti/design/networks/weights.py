@@ -238,8 +238,8 @@ def _polished(
     if is_allowed and cost(before) < cost(best[2]) - 1e-7 * abs(cost(before)):
         others.append((today, 0.0))
     for other, slack in others:
-        if variables.spectrum(other) is not None:
-            value = figure(system := setting.on(variables.topology(other)))
+        if (changed := variables.system(other)) is not None:
+            value = figure(changed)
             if cost(value) <= cost(best[2]) + slack * abs(cost(best[2])):
-                best = other, system, value
+                best = other, changed, value
     return best

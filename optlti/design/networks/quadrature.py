@@ -14,7 +14,7 @@ from optlti.numerics.pairs import applied
 EXACT, ROUGH = 1e-9, 1e-2
 
 
-class Transfer:
+class Quadrature:
     """H = Cᵀ·diag(h)·B at each frequency, known by W = BBᵀ and M = CCᵀ along the modes.
 
     Their entries are at most one. If it `is_rough`, its scores have about two digits, and its
