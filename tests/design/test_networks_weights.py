@@ -10,7 +10,7 @@ from designs import LOOPS, karate, s
 from scipy.optimize import minimize
 
 import optlti as ol
-from optlti.design.networks import resolvents, semidefinite, steps, variables
+from optlti.design.networks import objective, resolvents, restarts, semidefinite, steps, variables
 
 GRAPHS = {
     "Florentine": nx.florentine_families_graph,
@@ -187,6 +187,35 @@ def test_a_local_search_settles_from_weights_over_many_decades():
     assert "local optimum" in design.remark
     for factors in np.exp(rng.normal(size=(10, len(found))) / 1000):
         nearby = dict(zip(weights, found * factors, strict=True))
+        assert case.variance(nearby) > design.value * (1 - 1e-7)
+
+
+def test_further_starts_find_a_better_optimum():
+    """Even weights lead to a local optimum that is 18% higher."""
+    rng, ring = np.random.default_rng(11), nx.cycle_graph(8)
+    B, C = rng.normal(size=(8, 1)), rng.normal(size=(2, 8))
+    system = ol.heavy_ball(ol.network(ring)).with_noise(B).with_output(C)
+    design, case = ol.best_weights(system), designs.Case(system, {}, [], B, C)
+    assert case.variance(design.weights) == pytest.approx(design.value) and design.value < 2.3
+
+
+@pytest.mark.parametrize(
+    ("graph", "most"),
+    [(nx.path_graph(150), 120), (nx.connected_watts_strogatz_graph(40, 4, 0.1, seed=1), 500)],
+)
+def test_a_search_between_few_signals_takes_few_evaluations(graph, most, monkeypatch):
+    """The modes of the lightly damped path cancel, and the other J has a narrow valley."""
+    calls, evaluate, n = [], objective.Objective.__call__, len(graph)
+    monkeypatch.setattr(objective.Objective, "__call__", lambda *x: calls.append(1) or evaluate(*x))
+    monkeypatch.setattr(restarts, "_MOST", 0)
+    rng = np.random.default_rng(0)
+    B, C = np.eye(n)[[0, -1], None] if nx.is_tree(graph) else rng.normal(size=(2, 3, n))
+    system = ol.multi_agent(1 / s**2, ol.network(graph), 1 + 2 * s).with_noise(B.T).with_output(C)
+    design, case = ol.best_weights(system), designs.Case(system, {}, [], B.T, C)
+    assert "local optimum" in design.remark and len(calls) < most
+    found = np.array(list(design.weights.values()))
+    for moved in found * np.exp(rng.normal(size=(2, len(found))) / 1000):
+        nearby = dict(zip(design.weights, moved * found.sum() / moved.sum(), strict=True))
         assert case.variance(nearby) > design.value * (1 - 1e-7)
 
 

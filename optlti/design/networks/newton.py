@@ -66,6 +66,8 @@ class Newton:
             poles = exact.nearest(setting.kernel.poles)
             ends = [end for end in ends if not np.isclose(poles, end, 1e-12, 0).any()]
         self._ends, self._rank = ends, len(ends) * (setting.size - setting.leaderless)
+        #: The evaluations of J so far.
+        self.calls = 0
         self._light = LIGHT if ends else 1.0
         self._degree = max(1, self._rank + self._light * variables.count * (not variables.signed))
 
@@ -95,6 +97,7 @@ class Newton:
                 return None
         if H is not None:
             H[:] = 0
+        self.calls += 1
         found = self._objective(w, spectrum, H, mu, self._ends if mu else ())
         if found is None or (mu and not self._merit(w, found.J, found.barrier, mu) <= most):
             return None

@@ -15,8 +15,9 @@ from optlti.numerics.pairs import applied
 #: A search that lasts this many steps is a hard one, and gets the full model.
 _HARD = 15
 
-#: The model is renewed once the weights have moved by this share, within these counts of steps.
-_MOVED, _SOONEST, _LATEST = 0.05, 3, 100
+#: The model is renewed once the weights have moved by this share, or the eigenvalues' distance
+#: from an end by this factor, but within these counts of steps.
+_MOVED, _NEARED, _SOONEST, _LATEST = 0.05, 1.5, 3, 100
 
 #: The steps that are remembered past a renewal.
 _MEMORY = 6
@@ -47,6 +48,7 @@ class Secants:
         self._variables, self._ends = variables, ends
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=_MEMORY)
         self._count, self._age, self._moved = 0, 0, np.zeros(variables.count)
+        self._clearances = self._clear(modes)
         self.matrix = self._bending(modes)
 
     def learn(self, w: Array, step: Array, change: Array, modes: Expansion) -> None:
@@ -54,14 +56,20 @@ class Secants:
         self._pairs.append((step, change))
         self._count, self._age, self._moved = self._count + 1, self._age + 1, self._moved + step
         has_moved = np.linalg.norm(self._moved) > _MOVED * np.linalg.norm(w)
+        has_moved |= abs(self._clear(modes) - self._clearances).max() > math.log(_NEARED)
         if self._age < (_SOONEST if has_moved else _LATEST):
             self._update(step, change)
             return
         self._age, self._moved, self.matrix = 0, 0 * step, self._bending(modes)
+        self._clearances = self._clear(modes)
         if self._count >= _HARD:
             self.matrix += self._gauss_newton(modes)
         for pair in self._pairs:
             self._update(*pair)
+
+    def _clear(self, modes: Expansion) -> Array:
+        """Return the logarithm of each end's distance from the eigenvalues."""
+        return np.log(abs(modes.values[:, None] - self._ends).min(axis=0))
 
     def _bending(self, modes: Expansion) -> Array:
         """Return the Hessian that J would have if its slope came from poles at the ends."""

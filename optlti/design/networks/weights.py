@@ -14,6 +14,7 @@ from optlti.design.networks import levels
 from optlti.design.networks.fastest import Fastest
 from optlti.design.networks.newton import Newton, Solution
 from optlti.design.networks.objective import Objective
+from optlti.design.networks.restarts import least_of_many
 from optlti.design.networks.results import ByEdge, NetworkDesign, unstable
 from optlti.design.networks.setting import MIXED, Setting
 from optlti.design.networks.variables import Variables
@@ -201,13 +202,12 @@ def _quietest(variables: Variables) -> Solution:
         starts = [
             next(((x, w) for w in blends if (x := newton.value(w)) < math.inf), (J, fastest.w))
         ]
-    starts.sort(key=lambda start: start[0])
-    (J, w), *others = starts[: 1 if setting.is_convex else 2]
-    found = newton.solve(w, J)
-    for J, other in others:
-        if not np.allclose(other, w, 1e-6, 0):
-            found = min(found, newton.solve(other, J, found), key=lambda x: x.value)
-    return found
+    kept = sorted(range(len(starts)), key=lambda k: starts[k][0])[:2]
+    if setting.is_convex:
+        J, w = starts[kept[0]]
+        return newton.solve(w, J)
+    # Today's weights go last: a tuned method has them near instability, where steps are short.
+    return least_of_many(newton, variables, [starts[k] for k in sorted(kept, reverse=True)])
 
 
 def _starts(variables: Variables) -> list[Array]:

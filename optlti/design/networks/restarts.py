@@ -1,0 +1,53 @@
+"""Where the variance is not known to be convex: local searches from several starts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from optlti.core.checks import Array
+from optlti.design.networks.newton import Newton, Solution
+from optlti.design.networks.variables import Variables
+
+#: No further start is drawn after about this many nanoseconds, or after this many draws.
+_EFFORT, _MOST = 3e9, 12
+
+#: Searches that end within this share of J have found the same optimum.
+_SAME = 1e-5
+
+
+def least_of_many(
+    newton: Newton, variables: Variables, starts: Sequence[tuple[float, Array]]
+) -> Solution:
+    """Descend from the `starts`, each a J with its weights, and on a small network from more.
+
+    Three searches suffice if they agree. If any differ, the whole effort goes to further ones.
+    """
+    if np.allclose(starts[0][1], starts[-1][1], 1e-6, 0):
+        starts = starts[:1]
+    found: list[Solution] = []
+    for J, w in chain(starts, _drawn(newton, variables, starts)):
+        found.append(newton.solve(w, J, found[0] if found else None))
+        found.sort(key=lambda solution: solution.value)
+        if len(found) > 2 and found[-1].value <= found[0].value * (1 + _SAME):
+            break
+    return found[0]
+
+
+def _drawn(
+    newton: Newton, variables: Variables, starts: Sequence[tuple[float, Array]]
+) -> Iterator[tuple[float, Array]]:
+    """Yield stable weights that are scattered round the starts, the same ones at every call."""
+    n, rng = variables.setting.size, np.random.default_rng(0)
+    each = 3e6 + 300 * n**2 + variables.count**3 / 100
+    for k in range(_MOST):
+        if newton.calls * each > _EFFORT:
+            return
+        w, spread = starts[k % len(starts)][1], rng.standard_normal(variables.count)
+        for size in (1.5, 1, 0.5, 0.2, 0.05):
+            other = w * np.exp(size * spread)
+            other = variables.scaled(other * min(1, abs(w).sum() / abs(other).sum() / (1 + size)))
+            if (J := newton.value(other)) < math.inf:
+                yield J, other
+                break
