@@ -20,15 +20,17 @@ from optlti.core.checks import Array
 from optlti.core.figures import Figures
 from optlti.core.value import Value
 from optlti.numerics import frequency, grading, pairs
-from optlti.numerics.crests import zoom
+from optlti.numerics.crests import alone, survey, zoom
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS
 from optlti.numerics.powers import WORKSPACE
+from optlti.numerics.sparse_gain import SparseSystem
 from optlti.problems.side import Side
 from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import Maximum
 from optlti.systems.blocks import Blocks
+from optlti.systems.sparse_realization import sparse_transfer
 from optlti.systems.system import System
 from optlti.systems.whole import MAX_STATES, graded_whole
 
@@ -76,11 +78,13 @@ class ByPairs(ByModes):
 
     @cached_property
     def _whole(self) -> ByRealization:
-        return ByRealization(self._system, "transfer", self._engine, self._gain)
+        return ByRealization(self._system, "transfer", self._engine, self._sparse or self._gains)
 
-    def _gain(self, _: Array, nu: Array) -> Array:
-        """The `Blocks.gain` of the whole."""
-        return self._gains(nu.ravel()).reshape(nu.shape)
+    @cached_property
+    def _sparse(self) -> SparseSystem | None:
+        if len(self._general) < 2 or not self.stable:
+            return None
+        return sparse_transfer(self.form, self._system.wiring, self._every_mode)
 
     @cached_property
     def _share(self) -> float | None:
@@ -225,15 +229,15 @@ class ByPairs(ByModes):
         """Return the peak gain, which is the one maximum that the transfer function has."""
         if not self._general:
             return super().maximum(quantity)
-        if not self._gains(np.array([1 / math.e, math.pi])).any():  # no mode joins the two sides
+        if not self._gains(np.array([1 / math.e, math.pi]), 0.0).any():  # no mode joins the sides
             return Maximum(0.0, 0.0)
         if self._whole.order <= PROVED_STATES:
             found = self._whole.maximum(quantity)
         else:
             poles = self._every_mode.poles.half_plane()[0].ravel()
             grid = frequency.dense_grid(poles, 60, 5)
-            grid = np.r_[grid[0] / frequency.FAR, grid]
-            (peak,), nu = zoom(self._gain, grid[None])
+            grid = np.r_[grid[0] / frequency.FAR, grid][None]
+            (peak,), nu = zoom(alone(self._gains), grid, values=survey(self._gains, grid))
             nu = frequency.with_true_ends(nu, grid)
             found = Maximum(peak, frequency.radians(nu, self.continuous).item(), kind="lower bound")
         there = min(found.detail if self.continuous else math.tan(found.detail / 2), 1e150)
@@ -258,14 +262,15 @@ class ByPairs(ByModes):
             np.asarray(np.linalg.qr(x.T, mode="r")).T if x.shape[1] > len(x) else x for x in found
         ]
 
-    def _gains(self, nu: Array) -> Array:
+    def _gains(self, nu: Array, level: float | None = None) -> Array:
+        if self._sparse:
+            return self._sparse.gains(nu, level)
         blocks, sides, found = self._every_mode, self._compressed, []
         for run in np.array_split(nu, min(len(nu), 1 + len(nu) * blocks.B.size // WORKSPACE)):
             h = blocks.frequency_response(run)
             if len(sides) == 2:
-                found.append(pairs.gains(sides[1], h, sides[0]))
+                found.append(pairs.gains(sides[1], h, sides[0], level))
             else:  # the norm is that of the adjoint, in which the output is the noise
-                found.append(
-                    pairs.gains(None, h if self._noise.power is None else h.conj().mT, sides[0])
-                )
+                h = h if self._noise.power is None else h.conj().mT
+                found.append(pairs.gains(None, h, sides[0], level))
         return np.concatenate(found)

@@ -9,7 +9,8 @@ from optlti.analysis.by_modes import ByModes
 from optlti.analysis.reduction import Quantity, Result, Route, View
 from optlti.core.checks import Array
 from optlti.core.figures import Figures
-from optlti.numerics.crests import Function
+from optlti.numerics.crests import Gains
+from optlti.numerics.sparse_gain import SparseSystem
 from optlti.systems.blocks import Blocks
 from optlti.systems.system import System
 from optlti.systems.whole import check_size, whole
@@ -22,8 +23,8 @@ class ByRealization(Route):
     """An optlti system whose modes mix. The block is built when a figure first needs it."""
 
     def __init__(
-        self, system: System, view: View, engine: str, gain: Function | None = None,
-        block: Blocks | None = None,
+        self, system: System, view: View, engine: str,
+        gain: Gains | SparseSystem | None = None, block: Blocks | None = None,
     ) -> None:  # fmt: skip
         if block is not None:
             self._batches = [block]

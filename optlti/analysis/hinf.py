@@ -101,7 +101,7 @@ def _by_zooming(blocks: Blocks) -> Array:
         sharpest = damping.argsort(axis=1)[:, : min(_POLES, (damping < 0.7).sum(axis=1).max())]
         poles = np.take_along_axis(poles, np.hstack([sizes, sharpest]), axis=1)
     grid = frequency.candidates(poles)
-    peaks, nu = zoom(blocks.gain, grid)
+    peaks, nu = zoom(blocks.gain, grid, values=blocks.survey(grid))
     nu = frequency.with_true_ends(nu, grid)
     for index in range(len(blocks)):
         for _ in range(_ROUNDS):

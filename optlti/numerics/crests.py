@@ -9,23 +9,46 @@ from optlti.core.checks import Array
 #: f(rows, x): for each listed function, its values at its own row of x.
 Function = Callable[[Array, Array], Array]
 
+#: f(x, level): one function, which may give a bound for a value within the level, and inf for one
+#: above it.
+Gains = Callable[[Array, float | None], Array]
+
 _ZOOM = np.linspace(0, 1, 17)
 
 #: How many crests of one function are refined, and how often; each time gains a factor of 8.
 _CRESTS, _ROUNDS = 6, 24
 
 
-def zoom(f: Function, x: Array, which: Array | None = None) -> tuple[Array, Array]:
+#: A crest on the grid is refined if it has over this share of the highest value there.
+_HIGH = 0.7
+
+
+def alone(values: Gains) -> Function:
+    """Return one function as a batch."""
+    return lambda _, x: values(x.ravel(), None).reshape(x.shape)
+
+
+def survey(values: Gains, x: Array) -> Array:
+    """Return a costly function at the points of one row, as well as `zoom` needs it."""
+    found = np.r_[first := values(x[0, :1], None), values(x[0, 1:], 0.99 * _HIGH * first.item())]
+    if (is_open := np.isinf(found)).any():
+        found[is_open] = values(x[0, is_open], None)
+    return found[None]
+
+
+def zoom(
+    f: Function, x: Array, which: Array | None = None, values: Array | None = None
+) -> tuple[Array, Array]:
     """Return the largest value of each function, none negative, and the x at which it is taken.
 
     `x` has a row of ascending positive points for each function, or for each of `which`. A tie
-    goes to the first point, and then to the last.
+    goes to the first point, and then to the last. The `values` at `x` may be known.
     """
     which = np.arange(len(x)) if which is None else which
-    values = f(which, x)
+    values = f(which, x) if values is None else values
     peaks, where = values.max(axis=1), x[np.arange(len(x)), values.argmax(axis=1)]
     middle, before, after = values[:, 1:-1], values[:, :-2], values[:, 2:]
-    crest = (middle >= np.maximum(before, after)) & (middle > 0.7 * peaks[:, None])
+    crest = (middle >= np.maximum(before, after)) & (middle > _HIGH * peaks[:, None])
     heights = np.where(crest & (middle * (1 - 1e-14) > np.minimum(before, after)), middle, 0)
     highest = np.argsort(-heights, axis=1)[:, :_CRESTS]
     owner, rank = np.nonzero(np.take_along_axis(heights, highest, axis=1))

@@ -11,14 +11,14 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import SuperLU, norm, splu
+from scipy.sparse.linalg import SuperLU, norm
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.frequency import differences
 from optlti.numerics.krylov import UNSEEN, start_vector
 from optlti.numerics.poles import EPS
-from optlti.numerics.sparse_gain import SparseSystem
+from optlti.numerics.sparse_gain import SparseSystem, factors_of
 
 #: A factorization costs about as much as this many solves; and the most solves with one.
 _FACTORING, _MOST_SOLVES = 20, 400
@@ -52,7 +52,7 @@ class Pencil:
                 [None, B.conj().T, -sparse.eye_array(B.shape[1]), D.conj().T],
                 [C, None, D, -sparse.eye_array(C.shape[0])],
             ],
-            format="csc",
+            format="csr",
         )
         self._system, self._continuous = system, system.poles.continuous
         self._poles = system.poles.half_plane()
@@ -77,7 +77,7 @@ class Pencil:
 
     @cached_property
     def _fill(self) -> int:
-        return self._factored(self._system.gaps(np.array([1 / math.e]))[0]).nnz
+        return self._factored(self._system.gaps(np.array([1 / math.e]))[0])[0].nnz
 
     def crossings(self) -> Iterator[float]:
         """Yield, in ascending order, every ν at which the gain may equal the level."""
@@ -102,23 +102,23 @@ class Pencil:
             "out, so rounding decides that peak. Use fewer nodes, or more damping."
         )
 
-    def _at(self, gaps: Array) -> sparse.csc_array:
+    def _at(self, gaps: Array) -> sparse.csr_array:
         diagonal = np.r_[gaps, gaps.conj(), np.zeros(sum(self._system.D.shape))]
-        return self._constant + sparse.diags_array(diagonal, format="csc")
+        return self._constant + sparse.diags_array(diagonal, format="csr")
 
-    def _factored(self, gaps: Array) -> SuperLU:
-        return splu(self._at(gaps), "MMD_AT_PLUS_A", diag_pivot_thresh=0.1, relax=1, panel_size=1)
+    def _factored(self, gaps: Array) -> tuple[SuperLU, Array]:
+        return factors_of(self._at(gaps), len(self._start))
 
     def _radius(self, omega: float, gaps: Array, wanted: float) -> float:
         """Return the radius of a free disc. It grows with each solve, but ever more slowly."""
         try:
-            solve = self._factored(gaps).solve
+            factors, rows = self._factored(gaps)
         except RuntimeError:  # it is singular here
             return 0.0
         turn = 1 if self._continuous else np.where(self._adjoint, np.exp(-1j * omega), 1)
         x, stretch, radius = self._start, float(UNSEEN), 0.0
         for k in range(1, _MOST_SOLVES):
-            x = solve(turn * (self._slope @ x) + 0j)
+            x = factors.solve((turn * (self._slope @ x) + 0j)[rows])
             if not 0 < (size := np.linalg.norm(x)) < math.inf:
                 break
             x, stretch, before = x / size, stretch + math.log(size), radius

@@ -126,17 +126,17 @@ def outer(rows: Array) -> Array:
     return rows @ (rows.conj() if np.iscomplexobj(rows) else rows).T
 
 
-def gains(left: Array | None, h: Array, right: Array) -> Array:
+def gains(left: Array | None, h: Array, right: Array, level: float | None = None) -> Array:
     """Return ‖leftᴴ·diag(h)·right‖ at each frequency, where None stands for an isometry.
 
-    The axes of h are (mode, frequency, output, input).
+    The axes of h are (mode, frequency, output, input). The `level` is that of `crests.Gains`.
     """
     if left is None and h[0, 0].size == 1:  # the phases are an isometry too
         h = abs(h)
     rows, found = len(h) if left is None else left.shape[1], np.full(h.shape[1], np.nan)
     if min(rows * h.shape[2], right.shape[1] * h.shape[3]) >= WIDE and np.isfinite(h).all():
         for run in _runs(np.arange(len(found)), 16 * h[:, 0].size):
-            found[run] = _by_products(left, h[:, run], right)
+            found[run] = _by_products(left, h[:, run], right, level)
     for run in _runs(np.flatnonzero(np.isnan(found)), right.size * h[0, 0].size):
         X = h[:, run, :, None, :] * right[:, None, None, :, None]
         if left is not None:
@@ -165,13 +165,17 @@ def applied(matrix: Array, X: Array) -> Array:
     return (matrix @ flat).reshape(shape)
 
 
-def _by_products(left: Array | None, h: Array, right: Array) -> Array:
+def _by_products(left: Array | None, h: Array, right: Array, level: float | None) -> Array:
     """Return `gains`, or NaN where they do not converge. Each product serves all frequencies."""
     sizes, units = abs(h).max(axis=(0, 2, 3), initial=1e-300), []
     h, sides = np.ascontiguousarray(np.moveaxis(h / sizes[:, None, None], 1, -1)), []
     for side in [right] if left is None else [right, left]:
         units.append(abs(side).max(initial=1e-300))
         sides.append((side / units[-1], side.conj().T / units[-1]))
+    sizes *= math.prod(units)
+    if level is not None:  # it becomes the unit, unless that is too far off for squares
+        h *= (ratios := np.clip(sizes / max(level, 1e-300), 1e-50, 1e50))
+        sizes /= ratios
 
     def squared(which: Array, x: Array) -> Array:
         own = h.take(which, -1)
@@ -181,5 +185,5 @@ def _by_products(left: Array | None, h: Array, right: Array) -> Array:
             y = applied(side, applied(adjoint, y))
         return applied(sides[0][1], np.einsum("spmf,spf->smf", own.conj(), y)).reshape(x.shape)
 
-    squares = largest_eigenvalues(squared, len(sizes), right.shape[1] * h.shape[2])
-    return np.sqrt(squares) * sizes * math.prod(units)
+    size, ceiling = right.shape[1] * h.shape[2], None if level is None else 1.0
+    return sizes * np.sqrt(largest_eigenvalues(squared, len(sizes), size, ceiling=ceiling))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -93,25 +93,30 @@ class SparseSystem(Transfer):
         return solve
 
     def _factored(self, gaps: Array) -> tuple[SuperLU, Array | slice]:
-        """Return the factors of one long matrix, in which no two frequencies are linked.
-
-        Its rows come in the order that is returned too, so that few pivots leave the diagonal.
-        """
+        """Return the factors of one long matrix, in which no two frequencies are linked."""
         links = sparse.block_diag([self.links] * len(gaps), format="csr")
-        matrix, n = sparse.diags_array(gaps.ravel(), format="csr") - links, gaps.shape[1]
-        rows: Array | slice = slice(None)
-        order, pivot = "NATURAL", 0.0
-        if self.diagonal is not self.poles:
-            starts = range(0, gaps.size, n)
-            rows = np.hstack([k + _heaviest(matrix[k : k + n, k : k + n]) for k in starts])
-            matrix, order, pivot = matrix[rows], "MMD_AT_PLUS_A", 0.01
-        options = {"SymmetricMode": True}
-        return splu(matrix.tocsc(), order, pivot, relax=1, panel_size=1, options=options), rows
+        matrix = sparse.diags_array(gaps.ravel(), format="csr") - links
+        if self.diagonal is self.poles:
+            return _lu(matrix.tocsc(), "NATURAL", 0.0), slice(None)
+        return factors_of(matrix, gaps.shape[1])
 
     @cached_property
     def fill(self) -> int:
         """How many entries the factors have at one frequency."""
         return self._factored(self.gaps(np.array([1 / math.e])))[0].nnz
+
+
+_lu = partial(splu, relax=1, panel_size=1, options={"SymmetricMode": True})
+
+
+def factors_of(matrix: sparse.csr_array, size: int) -> tuple[SuperLU, Array]:
+    """Factor a matrix that has square blocks of this size along its diagonal.
+
+    Its rows come in the order that is returned too, so that few pivots leave the diagonal.
+    """
+    starts = range(0, matrix.shape[0], size)
+    rows = np.hstack([k + _heaviest(matrix[k : k + size, k : k + size]) for k in starts])
+    return _lu(matrix[rows].tocsc(), "MMD_AT_PLUS_A", 0.01), rows
 
 
 def _heaviest(matrix: sparse.csr_array) -> Array:
@@ -124,6 +129,11 @@ def _heaviest(matrix: sparse.csr_array) -> Array:
     costs.eliminate_zeros()
     costs.data = 1100.0 - np.frexp(costs.data)[1]
     return min_weight_full_bipartite_matching(costs)[1]
+
+
+def is_sparse(A: Entries) -> bool:
+    """Return whether a square matrix has so few entries that sparse factors are worth trying."""
+    return bool((A != 0).sum() < A.shape[0] * min(A.shape[0] / 16, 8))
 
 
 def typical_row(side: Array) -> Array:

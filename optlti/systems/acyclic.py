@@ -18,6 +18,7 @@ from optlti.spectra.matrices.eigen import dense
 from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form
 from optlti.systems.lone import Lone
+from optlti.systems.sparse_realization import Parts, sparse_parts
 
 
 class SparseForm(NamedTuple):
@@ -40,10 +41,7 @@ class Acyclic(Lone):
     Of its `forms`, the first is a true triangle, and the last is real if that loses nothing.
     """
 
-    def __init__(
-        self, parts: tuple[Entries, Entries, Entries, Entries], forms: list[SparseForm],
-        uniform: Array | None = None,
-    ) -> None:  # fmt: skip
+    def __init__(self, parts: Parts, forms: list[SparseForm], uniform: Array | None = None) -> None:
         """Take the nodes in their order too, if the chain and its signals are `uniform`."""
         self._uniform = uniform
         self._parts, self._forms, self.poles = parts, forms, forms[-1].poles
@@ -98,34 +96,14 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
     loop, order, n = form.loop, form.order, M.shape[0]
     nodes = np.array(triangular_order(n, np.transpose(M.nonzero())))
 
-    def closed(rows: slice, columns: slice) -> sparse.csr_array:
-        constant, slope = (
-            part[rows, columns].astype(float) for part in (loop.constant, loop.slope)
-        )
-        return sparse.csr_array(sparse.kron(sparse.eye_array(n), constant) + sparse.kron(M, slope))
-
-    def alike(side: Entries, width: int) -> Entries:
-        return (
-            np.kron(side, np.eye(width))
-            if isinstance(side, np.ndarray)
-            else sparse.csr_array(sparse.kron(side, np.eye(width)))
-        )
-
     # The states of a system come a coordinate at a time; those of T a node at a time.
     by_node = np.arange(n * order).reshape(n, order)
     states, place = by_node.T.ravel(), by_node[np.argsort(nodes)].ravel()
-    own, signals = slice(order), slice(order, None)
+    own = slice(order)
     links = sparse.kron(M - sparse.diags_array(M.diagonal()), loop.slope[own, own].astype(float))
     is_plain = all(
         sparse.issparse(side) and side.shape == M.shape and not (side != sparse.eye_array(n)).nnz
         for side in (B, C)
-    )
-    B, C = alike(B, loop.inputs), alike(C, loop.outputs)
-    parts = (
-        closed(own, own)[states][:, states],
-        closed(own, signals)[states] @ B,
-        C @ closed(signals, own)[:, states],
-        C @ closed(signals, signals) @ B,
     )
 
     def joined(each: Triangular) -> SparseForm:
@@ -147,4 +125,4 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
         forms.append(joined(lapack_form(modes.A, form.continuous)[kind]))
     ordered = M[nodes][:, nodes]
     is_uniform = is_plain and not (ordered[1:, 1:] != ordered[:-1, :-1]).nnz
-    return Acyclic(parts, forms, nodes if is_uniform else None)
+    return Acyclic(sparse_parts(form, M, B, C), forms, nodes if is_uniform else None)

@@ -234,6 +234,10 @@ class Blocks:
         """The largest singular value of each stable block against the frequency ν."""
         return gain_function(self._transfer, self.is_real)
 
+    def survey(self, grid: Array) -> Array:
+        """Return the gain of each block on its row of ν, or a bound where it is far from a peak."""
+        return self.gain(np.arange(len(self)), grid)
+
     def _transfer(self, index: int) -> Transfer:
         parts = self.B[index], self.C[index], self.D[index]
         return SchurTransfer(self.schur.in_complex()[index : index + 1], *parts)

@@ -9,8 +9,9 @@ from scipy import linalg
 
 from optlti.core.checks import Array
 from optlti.numerics import curvature, large_norms
+from optlti.numerics.crests import Function, Gains, alone, survey
 from optlti.numerics.discs import Pencil, is_too_faint
-from optlti.numerics.gains import Transfer
+from optlti.numerics.gains import Transfer, gain_function
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.pairs import WIDE
 from optlti.numerics.sparse_gain import SparseSystem
@@ -23,9 +24,21 @@ class Lone(Blocks):
     def __getitem__(self, index: Array) -> Self:
         return self
 
-    @property
+    @cached_property
     def _sparse(self) -> SparseSystem | None:
         return None
+
+    @cached_property
+    def _gains(self) -> Gains:
+        return self._quickest.gains
+
+    @cached_property
+    def gain(self) -> Function:
+        return alone(self._gains) if self.is_real else gain_function(self._transfer, False)
+
+    def survey(self, grid: Array) -> Array:
+        is_wide = self.is_real and min(self.D.shape[1:]) >= WIDE
+        return survey(self._gains, grid) if is_wide else super().survey(grid)
 
     def _transfer(self, index: int) -> Transfer:
         return self._quickest

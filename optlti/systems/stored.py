@@ -10,7 +10,7 @@ from optlti.core.checks import Array
 from optlti.numerics import grading, lyapunov
 from optlti.numerics.compensated import pair
 from optlti.numerics.poles import EPS, TRUSTED
-from optlti.numerics.sparse_gain import SparseSystem
+from optlti.numerics.sparse_gain import SparseSystem, is_sparse
 from optlti.systems.blocks import Blocks
 from optlti.systems.plain import Model, stored_matrix
 from optlti.systems.rounded import CORRECTABLE, Rounded, key_of
@@ -48,8 +48,7 @@ class Stored(Rounded):
     def _sparse(self) -> SparseSystem | None:
         """Sparse factors bear a resolvent that is large down a chain, but not light damping."""
         (A,), units = self.A, self.floats.units
-        is_sparse = self.is_real and np.count_nonzero(A) < min(A.size / 16, 8 * len(A))
-        if not (is_sparse and self.sensitivity[0] <= TRUSTED * self.excess):
+        if not (self.is_real and is_sparse(A) and self.sensitivity[0] <= TRUSTED * self.excess):
             return None
         A, B, C = sparse.csr_array(A * (units.T / units)), self.B[0] / units, self.C[0] * units.T
         return SparseSystem.of(A, self.schur.poles, B, C, self.D[0], is_schur=False)

@@ -9,9 +9,10 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from optlti.core.checks import Array
 from optlti.numerics import exact
-from optlti.numerics.crests import Function
+from optlti.numerics.crests import Gains
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
+from optlti.numerics.sparse_gain import SparseSystem
 from optlti.numerics.triangular import Triangular, lapack_form
 from optlti.problems.unsymmetric import Unsymmetric
 from optlti.spectra.matrices.unsymmetric import components, deviations
@@ -20,6 +21,7 @@ from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form
 from optlti.systems.lone import Lone
 from optlti.systems.realization import Frame, frame, wired
+from optlti.systems.sparse_realization import grounded
 from optlti.systems.stored import stored_block
 from optlti.systems.wiring import Wiring
 
@@ -36,11 +38,16 @@ Piece = tuple[Triangular, Array, Array]
 class Known(Lone):
     """One real block whose Schur form is known better than floats would find it."""
 
-    def __init__(self, matrix: Array, schur: Triangular, gain: Function | None = None) -> None:
+    def __init__(
+        self, matrix: Array, schur: Triangular, gain: Gains | SparseSystem | None = None
+    ) -> None:
+        """Take a quicker way to its `gain` too, if there is one."""
         super().__init__(matrix[None], schur.T.shape[-1], schur.poles.continuous)
         self.schur, self.state_schur, self.poles = schur, schur, schur.poles
-        if gain is not None:
-            self.gain = gain
+        if isinstance(gain, SparseSystem):
+            self._sparse = self._quickest = gain
+        elif gain is not None:
+            self._gains = gain
 
     def dual(self) -> Blocks:
         return Known(self.matrices[0].T, self.schur.transposed())
@@ -56,7 +63,9 @@ def check_size(states: int) -> None:
         )
 
 
-def whole(form: Form, wiring: Wiring, of_state: bool, gain: Function | None = None) -> Blocks:
+def whole(
+    form: Form, wiring: Wiring, of_state: bool, gain: Gains | SparseSystem | None = None
+) -> Blocks:
     """Return the realization, triangular round its known poles.
 
     It is in the system's own coordinates if it is wanted for a figure `of_state`.
@@ -127,22 +136,12 @@ def _joined(pieces: list[Piece], order: int) -> Triangular:
 
 
 def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
-    """Keep the zeros of the matrix, so that its strongly connected parts are solved apart.
-
-    Differences from one node that all the others follow keep them, and leave out the average.
-    """
+    """Keep the zeros of the matrix, so that its strongly connected parts are solved apart."""
     problem, order = wiring.problem, form.order
     assert isinstance(problem, Unsymmetric)
-    M, (owner, closed) = problem.sparse_matrix(), components(problem.sparse_matrix())
-    into, out, B, C = None, None, wiring.B(), wiring.output.matrix().T
-    if problem.is_network:
-        root, identity = np.argmax(owner == closed[0]), sparse.eye_array(problem.n, format="csr")
-        others = np.delete(np.arange(problem.n), root)
-        into = identity[others] - identity[[root] * len(others)]
-        out = problem.project(identity[:, others].toarray())
-        M, B, C = into @ M[:, others], into @ B, C @ out
+    M, B, C, into, out, others = grounded(wiring)
     block: Blocks
-    if form.loop.is_affine and owner.max() + 1 == problem.n:
+    if form.loop.is_affine and components(problem.sparse_matrix())[0].max() + 1 == problem.n:
         block = acyclic(form, M, B, C, of_state)
     else:
         matrix = wired(Frame(form.loop.round_each(M.toarray()[None])[0], into, out), order, wiring)
@@ -161,7 +160,8 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
     if into is None:
         return block
     turn, found = _deviations(order, problem.n), block.schur
-    there = turn @ aslinearoperator(sparse.block_diag([identity[:, others]] * order, "csr"))
+    placed = sparse.eye_array(problem.n, format="csr")[:, others]
+    there = turn @ aslinearoperator(sparse.block_diag([placed] * order, "csr"))
     back = aslinearoperator(sparse.block_diag([into] * order, "csr")) @ turn.T
     basis, inverse = there @ found.basis[0], found.inverse[0] @ back
     schur = Triangular(found.T, basis[None], inverse[None], found.poles, True, found.error)

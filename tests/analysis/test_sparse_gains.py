@@ -11,10 +11,10 @@ from scipy import sparse
 from scipy.optimize import minimize_scalar
 
 import optlti as ol
-from optlti.analysis import hinf
+from optlti.analysis import by_pairs, hinf
 from optlti.analysis.route import route
-from optlti.numerics import curvature, discs, frequency, gains, large_norms
-from optlti.systems import lone
+from optlti.numerics import curvature, discs, frequency, gains, large_norms, pairs
+from optlti.systems import lone, sparse_realization
 
 s = ct.tf("s")
 
@@ -246,3 +246,37 @@ def test_a_diagonal_entry_of_minus_one_and_sides_in_unlike_units(unit, by_discs,
     A = np.kron(np.eye(35), [[-1, 1], [-0.3, 0.1]]) + 0.05 * np.eye(70, k=-2)
     system = ct.ss(A, unit * np.eye(70), np.eye(70) / unit, 0, True)
     assert ol.hinf_norm(system, engine="modal") == pytest.approx(peak_of(system), rel=1e-9)
+
+
+def on_a_ring(rng, kind):
+    """Return agents with good eigenvectors, whose gain peaks at rest or at a resonance."""
+    n, graph = 70, nx.DiGraph()
+    for i, weight in enumerate(np.exp(rng.normal(size=n) / 20)):
+        graph.add_weighted_edges_from([(i, (i + 1) % n, weight), (i, (i - 1) % n, 0.9)])
+    net = ol.network(graph, directed=True, leaders=[0] if kind % 2 else None)
+    if kind < 2:
+        return ol.momentum(net, 0.2, 0.8, output="velocity" if kind else "iterate")
+    if kind < 4:
+        unit = 10 ** rng.uniform(-5, 5)
+        agents = ol.multi_agent(unit**2 / (s**2 + unit * s / 2), net, 1 + s / unit / 10)
+        return agents.with_noise(sparse.diags_array(10 ** rng.uniform(-3, 3, net.n)))
+    return ol.gradient_flow(net).with_output(rng.normal(size=(80, net.n)))
+
+
+@pytest.mark.parametrize("seed", draws(6))
+@pytest.mark.parametrize("way", ["discs", "sparse grid", "grid"])
+def test_a_ring_that_has_good_eigenvectors(seed, way, monkeypatch):
+    monkeypatch.setattr(sparse_realization, "FEWEST", np.inf if way == "grid" else 0)
+    monkeypatch.setattr(large_norms, "LARGE", 0)
+    monkeypatch.setattr(by_pairs, "PROVED_STATES", 1000 if way == "discs" else 0)
+    if way != "grid":
+        monkeypatch.delattr(pairs, "_by_products")
+    system = on_a_ring(np.random.default_rng(seed), seed % 6)
+    gain, curve = gain_of(system.realize()), ol.gain_response(system)
+    nu = np.tan(curve.omega / 2) if system.dt else curve.omega
+    some = np.r_[1 : len(nu) : 8, curve.gain.argmax()]
+    expected = [gain(x) for x in nu[some]]
+    np.testing.assert_allclose(curve.gain[some], expected, rtol=1e-9, atol=1e-12 * curve.peak)
+    assert curve.peak == pytest.approx(max(expected), rel=1e-9)
+    at = nu[some[-1]]
+    assert max(gain(at * x) for x in (0.99, 0.9999, 1.0001, 1.01)) <= curve.peak * (1 + 1e-9)
