@@ -25,14 +25,16 @@ class Descent:
     """The way down in one figure, from points that keep the `levels` of the others."""
 
     def __init__(
-        self, land: Landscape, objective: str, levels: Levels, enough: float = -math.inf
-    ) -> None:
+        self, land: Landscape, objective: str, levels: Levels, enough: float = -math.inf,
+        is_strict: bool = True,
+    ) -> None:  # fmt: skip
+        self._is_strict = is_strict
         self._land, self._objective, self._levels, self._enough = land, objective, levels, enough
         self._low, self._high = land.family.bounds.T
         width = self._high - self._low
         self._scale = np.ones(len(width)) if land.family.is_scaled else width / 50
         self._targets = [
-            (name, level)
+            (name, level, True)
             for name, level in levels.items()
             if name != objective and not (name == "rate" and land.family.keeps_rate)
         ]
@@ -98,7 +100,8 @@ class Descent:
         land, is_scaled = self._land, self._land.family.is_scaled
 
         def conditions(x: Array, y: float) -> tuple[Array, Array] | None:
-            return land.slack(x, [*self._targets, (self._objective, self._level(value, y))])
+            own = self._objective, self._level(value, y), self._is_strict
+            return land.slack(x, [*self._targets, own])
 
         if (first := conditions(start, 0)) is None:
             return [], True

@@ -21,6 +21,9 @@ _BEHIND = 20
 
 Levels: TypeAlias = Mapping[str, float]
 
+#: A figure, its level, and whether that is strict.
+Target: TypeAlias = tuple[str, float, bool]
+
 
 class Landscape:
     """The points of a family as a surrogate sees them."""
@@ -87,19 +90,19 @@ class Landscape:
     def _figure(self, point: Point, name: str) -> float:
         return float(self.surrogate.pieces(point, name).max())
 
-    def slack(self, x: Array, targets: list[tuple[str, float]]) -> tuple[Array, Array] | None:
+    def slack(self, x: Array, targets: list[Target]) -> tuple[Array, Array] | None:
         """Return all the conditions at a point with their sizes, or None if it has no figures."""
         found = self._slack(x, targets)
         return self._slack(x, targets) if self._is_stale() else found
 
-    def _slack(self, x: Array, targets: list[tuple[str, float]]) -> tuple[Array, Array] | None:
+    def _slack(self, x: Array, targets: list[Target]) -> tuple[Array, Array] | None:
         point, surrogate = self.at(x), self.surrogate
         own = np.arcsinh(self.family.slack(x))
-        must_be_stable = not self.family.keeps_rate and any(name != "rate" for name, _ in targets)
+        must_be_stable = not self.family.keeps_rate and any(name != "rate" for name, *_ in targets)
         with suppress(ValueError, OverflowError):
             if must_be_stable and not surrogate.slack(point, "rate", 0)[0].min() > 0:
                 return None
-            if any(surrogate.is_hopeless(point, *target) for target in targets):
+            if any(surrogate.is_hopeless(point, *target[:2]) for target in targets):
                 return None
             found = [surrogate.slack(point, *target) for target in targets]
             values, sizes = map(np.concatenate, zip((own, np.ones(len(own))), *found, strict=True))

@@ -96,6 +96,9 @@ def _proposals(land: Landscape, regions: list[Array], goal: Goal) -> list[Array]
     proposals: list[Array] = []
     for count in range(_ROUNDS):
         rank, x = ends[0]
+        is_rate = goal.objective == "rate" and not surrogate.resolution
+        if is_rate and surrogate.is_rough(land.at(x), "rate"):  # it may lie further along a cusp
+            x = Descent(land, "rate", levels, is_strict=False)(x)[1]
         if tolerance > FINE or count:
             rank, x = _settled(land, x, goal.objective, levels, FINE)
         if rank[0]:
@@ -141,7 +144,7 @@ def _batch_starts(
     faster, most = land.family.faster(1.1 * levels.get("rate", 0) or -1e-12), None
     if faster and objective in ("variance", "rate") and set(levels) == {"rate"}:
         points, most = np.vstack(regions), 1
-        found = (land.slack(x, [("rate", 0.0)]) for x in points)  # far quicker than a rate
+        found = (land.slack(x, [("rate", 0.0, True)]) for x in points)  # far quicker than a rate
         if any(stable := [one is not None and bool(one[0].min() > 0) for one in found]):
             regions = [points[stable]]
     starts = _starts(land, regions, objective, levels)[:most]

@@ -17,6 +17,10 @@ from optlti.core.checks import Array
 #: Up to so many poles are all tested; of more, only so many of the slowest.
 ORDER, _KEPT = 12, 6
 
+#: Where two complex poles meet at the least rate, two opposite conditions leave no room between
+#: them, and a descent can't follow the cusp. They get this much.
+_GIVE = 1e-9
+
 
 def from_poles(poles: Array, continuous: bool) -> Array:
     """Return the coefficients for each row of poles; of a long row, for its slowest few."""
@@ -57,13 +61,16 @@ def _growths(w: Array, continuous: bool) -> Array:
     return np.log1p(np.maximum(4 * w.real / np.maximum(abs(1 - w) ** 2, 1e-300), 1e-16 - 1)) / 2
 
 
-def conditions(rows: Array, growth: float, continuous: bool) -> tuple[Array, Array]:
+def conditions(
+    rows: Array, growth: float, continuous: bool, is_strict: bool = True
+) -> tuple[Array, Array]:
     """Return numbers that are positive where the rows have a log rate below `growth`.
 
-    Beside them come the sizes that they would have if nothing cancelled.
+    Beside them come the sizes that they would have if nothing cancelled. Unless the growth
+    `is_strict`, it may be exceeded by a trifle where complex poles meet.
     """
     if np.iscomplexobj(rows):
-        return _on_complex_poles(roots(rows), growth, continuous)
+        return _on_complex_poles(roots(rows), growth, continuous, is_strict)
     n = rows.shape[1] - 1
     shift = _shift(n, -growth if continuous else math.tanh(-growth / 2), continuous)
     moved, sizes = rows @ shift, abs(rows) @ abs(shift)
@@ -77,7 +84,9 @@ def conditions(rows: Array, growth: float, continuous: bool) -> tuple[Array, Arr
     return np.hstack(values).ravel(), np.hstack(scales).ravel() + 1e-300
 
 
-def _on_complex_poles(w: Array, growth: float, continuous: bool) -> tuple[Array, Array]:
+def _on_complex_poles(
+    w: Array, growth: float, continuous: bool, is_strict: bool
+) -> tuple[Array, Array]:
     """Limit the three slowest poles of each row; the first two as a pair, where they are close.
 
     The pair's logarithms are s ± √δ, in which s and δ are smooth even where the poles meet. With
@@ -93,7 +102,7 @@ def _on_complex_poles(w: Array, growth: float, continuous: bool) -> tuple[Array,
             half -= 1j * np.pi * np.round(half.imag / np.pi)
         delta = (half / size) ** 2
         square = u * abs(u) - delta.real
-        width = 2 * u * np.sqrt(np.maximum(square, 0))
+        width = 2 * u * np.sqrt(np.maximum(square, 0)) + _GIVE * (not is_strict)
         # A search keeps a margin in each condition, and here that costs its square root.
         paired = [u, *100 * np.array([square, width - delta.imag, width + delta.imag])]
         each = np.vstack([np.where(abs(delta) < 1, paired, [*each[:2], u, u]), each[2:]])

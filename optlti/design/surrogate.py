@@ -65,7 +65,9 @@ class Surrogate:
             point.known[name] = self._pieces(point, name).ravel()
         return point.known[name] + self._offsets[name]
 
-    def slack(self, point: Point, name: str, level: float) -> tuple[Array, Array]:
+    def slack(
+        self, point: Point, name: str, level: float, is_strict: bool = True
+    ) -> tuple[Array, Array]:
         """Return smooth numbers that are positive where a figure is below `level`, and sizes."""
         if name != "rate":
             found = level - self.pieces(point, name)
@@ -74,9 +76,12 @@ class Surrogate:
                 found = tails / math.log(peaks.SETTLED) - 1
             return found, np.ones(len(found))
         level -= self._offsets[name]
-        if (name, level) in point.known:
-            return point.known[name, level]
-        parts = [stability.conditions(x, level, self.continuous) for x in self._polynomials(point)]
+        if (key := (name, level, is_strict)) in point.known:
+            return point.known[key]
+        parts = [
+            stability.conditions(x, level, self.continuous, is_strict)
+            for x in self._polynomials(point)
+        ]
         moments = self._moments(point)
         if name in self._real or (moments and level):
             growth = self.pieces(point, name)[-1:] - self._offsets[name]
@@ -84,7 +89,7 @@ class Surrogate:
         elif moments:
             parts.append((np.array([moments.headroom]), np.ones(1)))
         values, sizes = map(np.concatenate, zip(*parts, strict=True))
-        return point.known.setdefault((name, level), (values, sizes))
+        return point.known.setdefault(key, (values, sizes))
 
     def _moments(self, point: Point) -> Moments | None:
         return point.family.factory.shared.moments(point.model)

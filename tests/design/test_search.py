@@ -62,9 +62,10 @@ def test_no_point_of_a_grid_is_faster_on_a_complex_spectrum(seed):
     assert ol.rate(best) <= rates.min()
 
 
-def test_two_poles_meet_at_a_complex_eigenvalue():
-    """The optimistic gradient method, α = 1/2 and γ = 1, has the double pole (1 ± j)/2 here."""
-    best = ol.tune(ol.momentum, ol.coupling([[0, 1], [-1, 0]]), "rate")
+@pytest.mark.parametrize("c", [1, 0.123])
+def test_two_poles_meet_at_a_complex_eigenvalue(c):
+    """The optimistic gradient method, α = 1/2c and γ = 1, has the double pole (1 ± j)/2 here."""
+    best = ol.tune(ol.momentum, ol.coupling([[0, c], [-c, 0]]), "rate")
     assert ol.rate(best) == pytest.approx(math.sqrt(0.5), abs=1e-5)
 
 
