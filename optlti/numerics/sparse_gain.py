@@ -133,7 +133,7 @@ def _heaviest(matrix: sparse.csr_array) -> Array:
 
 def is_sparse(A: Entries) -> bool:
     """Return whether a square matrix has so few entries that sparse factors are worth trying."""
-    return bool((A != 0).sum() < A.shape[0] * min(A.shape[0] / 16, 8))
+    return bool((A != 0).sum() < A.shape[0] * min(A.shape[0] / 16, 24))
 
 
 def typical_row(side: Array) -> Array:
