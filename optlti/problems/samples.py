@@ -11,6 +11,7 @@ from scipy.sparse.linalg import cg
 
 from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
+from optlti.numerics.compensated import leading_bits
 from optlti.numerics.poles import EPS
 from optlti.spectra.matrices.eigen import dense
 
@@ -52,16 +53,16 @@ class Samples:
     @cached_property
     def minimizer(self) -> Array:
         """The solution of the normal equations, refined by the residuals of the data."""
-        solve: Callable[[Array], Array]
-        x = np.zeros(self.X.shape[1])
-        if isinstance(self.hessian, np.ndarray) or len(x) <= _FACTORED:
-            solve = partial(linalg.cho_solve, linalg.cho_factor(dense(self.hessian)))
-        else:
-            solve = self._by_iteration
+        x, solve = np.zeros(self.X.shape[1]), self._solver()
         for _ in range(4):
             x += solve(self.X.T @ (self.y - self.X @ x) / len(self) - self.ridge * x)
         x.flags.writeable = False
         return x
+
+    def _solver(self) -> Callable[[Array], Array]:
+        if isinstance(self.hessian, np.ndarray) or self.X.shape[1] <= _FACTORED:
+            return partial(linalg.cho_solve, linalg.cho_factor(dense(self.hessian)))
+        return self._by_iteration
 
     def _by_iteration(self, b: Array) -> Array:
         """Solve by conjugate gradient, since a sparse factor of XᵀX is seldom sparse."""
@@ -83,7 +84,21 @@ class Samples:
         x = self.minimizer
         residuals = self.X @ x - self.y
         rounding = 4 * EPS * np.linalg.norm(abs(self.X) @ abs(x))
-        return residuals * (np.linalg.norm(residuals) > rounding)
+        if rounding < (size := np.linalg.norm(residuals)) < 1e11 * rounding:
+            # Both the product and the minimizer itself are rounded by too much.
+            residuals = np.concatenate(list(self._misfits(x)))
+            residuals -= self.X @ self._solver()(self.X.T @ residuals / len(self) + self.ridge * x)
+        return residuals * (size > rounding)
+
+    def _misfits(self, x: Array) -> Iterator[Array]:
+        """Yield Xx − y in runs, with six more digits: the leading bits multiply without error."""
+        (v, powers), scale = np.frexp(x), 2.0 ** leading_bits(len(x))
+        units, v1 = np.ldexp(abs(np.sign(x)), powers), np.rint(v * scale) / scale
+        for k in range(0, len(self), run := max(1, _RUN // len(x))):
+            Z = self.X[k : k + run] * units
+            unit = np.ldexp(1 / scale, np.frexp(abs(Z).max())[1])
+            Z1 = np.rint(Z / unit) * unit
+            yield (Z1 @ v1 - self.y[k : k + run]) + (Z1 @ (v - v1) + (Z - Z1) @ v)
 
     @property
     def is_fitted(self) -> bool:

@@ -101,3 +101,17 @@ def test_a_start_is_a_point_and_not_an_offset():
 def test_refusals(arguments, words):
     with pytest.raises((ValueError, TypeError), match=words):
         ol.least_squares(*arguments)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("misfit", "ridge"), [(1e-7, 0), (1e-10, 0), (1e-12, 0), (0, 1e-17)])
+def test_tiny_residuals_keep_their_digits(form, misfit, ridge):
+    random, units = np.random.default_rng(0), np.array([1e-3, 1, 1e3])
+    X = random.normal(size=(12, 3)) * units
+    y = X @ (random.normal(size=3) / units) + misfit * random.normal(size=12)
+    with mpmath.workdps(60):
+        A, b = mpmath.matrix(X), mpmath.matrix(y)
+        best = mpmath.lu_solve(A.T * A / 12 + ridge * mpmath.eye(3), A.T * b / 12)
+        expected = np.array(list(A * best - b), float)
+    found = ol.least_squares(form(X), y, ridge).samples.residuals
+    np.testing.assert_allclose(found, expected, 0, 1e-9 * abs(expected).max())
