@@ -22,6 +22,7 @@ import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 import optlti as ol
@@ -79,6 +80,22 @@ def hierarchy(n):
     return ol.network(links, directed=True, leaders=[0])
 
 
+def flock(n):
+    """Agents in a square, which each follow their seven nearest neighbours."""
+    places = np.random.default_rng(1).random((n, 2))
+    nearest = KDTree(places).query(places, 8)[1].tolist()
+    links = nx.DiGraph([(i, j) for i, *others in nearest for j in others])
+    net = ol.network(links, directed=True, leaders=list(range(0, n, 40)))
+    return ol.multi_agent(1 / s**2, net, 1 + 3 * s)
+
+
+def pursuit(n):
+    """A directed ring with a leader. The largest singular values of its gain crowd."""
+    links = nx.cycle_graph(n, nx.DiGraph)
+    links.add_edge(0, n)
+    return ol.gradient_flow(ol.network(links, directed=True, leaders=[n]))
+
+
 def structure(n):
     """Masses and springs in a row, whose damping ratios are about 0.001."""
     n //= 10
@@ -112,6 +129,8 @@ KINDS = {
     "tree": (tree, 2),
     "two-way chain": (lambda n: ol.multi_agent(1 / (s**2 + 3 * s), two_way(n), 1 + s), 2),
     "hierarchy": (lambda n: ol.momentum(hierarchy(n), 0.05, 0.3), 2),
+    "flock": (flock, 2),
+    "pursuit": (pursuit, 1),
     "structure": (structure, 0.2),
     "plain loop": (lambda n: plain(n)[0, 0], 0.2),
     "plain": (plain, 0.2),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import minimum_filter1d
 
-from optlti.analysis.sampling import affordable
+from optlti.analysis.sampling import VERY_COSTLY, affordable
 from optlti.core.checks import Array
 from optlti.numerics.poles import Poles
 
@@ -16,6 +16,9 @@ Measure = Callable[[Array], Array]
 
 #: The share of a curve's height by which its line may stray: under half a line's width.
 _STRAY = 2e-3
+
+#: The same for a spline through a very costly curve.
+_ROUGH = 5e-3
 
 #: The most radians between two points; a chord then strays from a sine by `_STRAY`.
 _TURN = 0.126
@@ -73,7 +76,10 @@ def traced(
         counts = np.ceil(widths / steps) - 1
         few = affordable(cost, budget)
         thrift = 1 + (cost > _COSTLY)
-        if counts.sum() > few / 2:
+        if counts.sum() > few / 2 and cost > VERY_COSTLY:
+            is_seen = starts > times[-1] / 2048  # the first times cost most, too
+            counts[~curve.outruns(steps, (counts > 0) & is_seen, 2 * budget)] = 0
+        elif counts.sum() > few / 2:
             counts[~curve.rings(steps, counts > 0, 2 // thrift)] = 0
         if counts.sum() > budget:
             steps = curve.widened(steps, counts > 0, 6 * thrift)
@@ -134,7 +140,7 @@ class _Tracer:
 
     def __init__(self, measure: Measure, coarse: Trace, continuous: bool, estimate: bool) -> None:
         self._measure, self._continuous, self._estimate = measure, continuous, estimate
-        self.times, self.values = coarse.times, coarse.values
+        self.times, self.values, self._coarse = coarse.times, coarse.values, coarse.times
 
     def add(self, times: Array) -> None:
         """Evaluate the response at those of these times that are new."""
@@ -155,40 +161,68 @@ class _Tracer:
     def rings(self, steps: Array, chosen: Array, trials: int) -> Array:
         """Mark the chosen intervals near which a few trial points stray from a smooth curve."""
         owner, rank = _ranks(trials * chosen)
-        widths, (rows, heights, errors) = np.diff(self.times)[owner], self._parts()
+        widths, (rows, heights, _) = np.diff(self.times)[owner], self._parts()
         shares = (rank + 0.1 + 0.8 * _jitter(len(owner))) / trials
         offsets = np.round(shares * widths / steps[owner]) * steps[owner]
-        found = self._measure(self.times[owner] + offsets)[: len(rows)]
-        before, after = rows[:, owner], rows[:, owner + 1]
-        # Both are scaled, so that no power of a time or of a value overflows.
-        times, unit = self.times / self.times[-1], heights + (heights == 0)
-        cubic = CubicSpline(times, np.nan_to_num(rows / unit).clip(-1, 1), axis=1)
-        chord = before + (after - before) * (offsets / widths)
-        smooth = cubic(times[owner] + offsets / self.times[-1]) * unit
-        stray = np.fmin(abs(found - chord), abs(found - smooth)) - errors[owner]
+        stray = self._strays(owner, offsets, self._measure(self.times[owner] + offsets))
         # A logarithmic axis shows what rings far below the height of the curve.
-        local = 0.02 * np.maximum(abs(before), abs(after)) + 1e-6 * heights
+        local = 0.02 * np.maximum(abs(rows[:, owner]), abs(rows[:, owner + 1])) + 1e-6 * heights
         loud = (stray > np.minimum(_STRAY / 2 * heights, local)).any(axis=0)
         near = np.convolve(np.bincount(owner, loud, len(chosen)), np.ones(9))[4:-4]
         return chosen & (near > 0)
+
+    def _strays(self, owner: Array, offsets: Array, found: Array) -> Array:
+        """Return how far values, this far into these intervals, are from a line or a spline."""
+        rows, heights, errors = self._parts()
+        found, before, after = found[: len(rows)], rows[:, owner], rows[:, owner + 1]
+        # Both are scaled, so that no power of a time or of a value overflows.
+        times, unit = self.times / self.times[-1], heights + (heights == 0)
+        cubic = CubicSpline(times, np.nan_to_num(rows / unit).clip(-1, 1), axis=1)
+        chord = before + (after - before) * (offsets / np.diff(self.times)[owner])
+        smooth = cubic(times[owner] + offsets / self.times[-1]) * unit
+        return np.fmin(abs(found - chord), abs(found - smooth)) - errors[owner]
+
+    def outruns(self, steps: Array, chosen: Array, budget: int) -> Array:
+        """Cut chosen intervals until a spline foretells each new point; mark all from a failure on.
+
+        That is for a very costly curve, which keeps every trial.
+        """
+        owner = np.flatnonzero(chosen)
+        while 0 < len(owner) <= budget:
+            starts, widths = self.times[owner], np.diff(self.times)[owner]
+            step = steps[self._coarse.searchsorted(starts, "right") - 1]
+            grain = np.maximum(step, 2.0 ** np.floor(np.log2(widths / 8)))
+            shares = 0.25 + 0.5 * _jitter(budget)[-len(owner) :]
+            offsets = np.round(shares * widths / grain).clip(1) * grain
+            found, marks = self._measure(starts + offsets), np.zeros(len(self.times))
+            strays = self._strays(owner, offsets, found) > _ROUGH * self._parts()[1]
+            marks[owner] = strays.any(axis=0)
+            self._insert(starts + offsets, found)
+            # A point of a ringing curve may be right by chance.
+            loud = np.convolve(marks, np.ones(3), "same")[owner] > 0
+            halves = self.times.searchsorted(np.hstack([starts[loud], (starts + offsets)[loud]]))
+            is_long = np.diff(self.times)[halves] > np.tile(step[loud], 2)
+            owner, budget = np.sort(halves[is_long]), budget - len(owner)
+        return chosen & (self._coarse[1:] > self.times[owner].min(initial=np.inf))
 
     def widened(self, steps: Array, chosen: Array, every: int) -> Array:
         """Return longer steps where the fastest poles are too faint to bend the line.
 
         One interval in `every` is tried at each doubling of its step, and stands for those nearby.
         """
-        widths, (rows, heights, errors) = np.diff(self.times), self._parts()
+        widths, (rows, heights, errors) = np.diff(self._coarse), self._parts()
         tried = np.flatnonzero(chosen)[::every]
         owner, rank = _ranks(np.clip(np.log2(widths[tried] / steps[tried]), 0, 14))
         at = tried[owner]
-        starts = self.times[at] + np.floor(_jitter(len(tried))[owner] * 64) * steps[at]
+        starts = self._coarse[at] + np.floor(_jitter(len(tried))[owner] * 64) * steps[at]
         lengths = steps[at] * 2.0**rank
         times, place = np.unique(starts + np.outer([0, 1, 2], lengths), return_inverse=True)
         if not len(times):
             return steps
         first, middle, last = self._measure(times)[: len(rows), place.reshape(3, -1)].swapaxes(0, 1)
         local = 0.05 * np.fmax(abs(first), abs(last)) + 1e-6 * heights
-        bent = abs(first - 2 * middle + last) - errors[at] > np.minimum(3 * _STRAY * heights, local)
+        errors = errors[self.times.searchsorted(self._coarse[at])]
+        bent = abs(first - 2 * middle + last) - errors > np.minimum(3 * _STRAY * heights, local)
         longest = np.minimum(widths, steps * 2**13)[tried]
         np.minimum.at(longest, owner[bent.any(axis=0)], lengths[bent.any(axis=0)] / 2)
         near = minimum_filter1d(longest, 7)[np.searchsorted(tried, range(len(steps)), "right") - 1]

@@ -133,6 +133,8 @@ class Strips:
         return Strips(strips, other.shape[2], share)
 
     def __rmatmul__(self, rows: Array) -> Array:
+        if rows.shape[-2] >= FEWEST:  # else each strip would add a term to every entry
+            return np.asarray(self.mT @ rows.mT).mT
         first, part = self._after(0, rows.reshape(-1, rows.shape[-1]))
         padded = np.pad(part, ((0, 0), (first, self.shape[2] - first - part.shape[1])))
         return padded.reshape(*rows.shape[:-1], -1)
@@ -163,10 +165,8 @@ def times(A: Array, B: Array) -> Array:
         found = scattered @ B.reshape(B.shape[-2:])
     elif (scattered := _scattered(B.mT, A)) is not None:
         found = (scattered @ A.reshape(A.shape[-2:]).T).T
-    elif isinstance(first := held(A), Strips) or isinstance(B, Strips):
-        found = np.asarray(first @ held(B))
-    else:  # strips on the right would each add a term to every entry
-        found = (held(B.mT) @ A.mT).mT
+    else:
+        found = np.asarray(held(A) @ held(B))
     return found.reshape(*np.broadcast_shapes(A.shape[:-2], B.shape[:-2]), A.shape[-2], -1)
 
 

@@ -10,8 +10,10 @@ from scipy.optimize import minimize_scalar
 
 import optlti as ol
 from optlti.analysis import sampling
+from optlti.analysis.tracing import Trace, traced
 from optlti.numerics import abreast, large_norms, large_powers, powers, snapshots, strips
 from optlti.numerics.large_norms import BandNorm
+from optlti.numerics.poles import Poles
 from optlti.numerics.strips import Strips
 from optlti.numerics.triangular import lapack_form
 from optlti.systems.stored import stored_block
@@ -239,3 +241,21 @@ def test_a_corrected_form_keeps_its_triangle_for_short_times(seed, kept):
     assert hump.curve(times)[1] == pytest.approx(list(map(norm, times)), rel=1e-9)
     crest = minimize_scalar(lambda t: -norm(t), bounds=(0.5, 1.6), options={"xatol": 1e-9})
     assert hump == pytest.approx(-crest.fun, rel=1e-9)
+
+
+@pytest.mark.parametrize("damping", [0.1, 0.2, 1e-3])
+def test_a_very_costly_curve_is_a_line_unless_it_swings_too_often(damping):
+    """A faint, fast pole must not turn a few slow swings into an envelope."""
+    poles = Poles.of(np.array([[-damping + 1j, -damping + 40j]]), True)
+
+    def curve(t):
+        return (np.exp(-damping * t) * (2 + np.cos(t) + 1e-4 * np.cos(40 * t)))[None]
+
+    times = sampling.times_up_to(20 / damping, 2.0**-6, 16, 2)
+    found = traced(curve, Trace(times, curve(times)), poles, 2000, cost=1e9)
+    np.testing.assert_array_equal(found.values, curve(found.times))
+    assert (found.spans is None) == (damping > 0.01)
+    if found.spans is None:
+        fine = np.linspace(0, times[-1], 10_000)
+        assert abs(np.interp(fine, found.times, found.values[0]) - curve(fine)).max() < 0.05
+        assert len(found.times) < 150
