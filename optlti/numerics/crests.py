@@ -63,7 +63,8 @@ def zoom(
         order = np.argsort(top)
         order = order[top[order] > peaks[owner[order]]]
         peaks[owner[order]], where[owner[order]] = top[order], fine[rows, best][order]
-        sides = np.clip([best - 1, best + 1], 0, len(_ZOOM) - 1)
+        # An end and its neighbour may be level, with the crest between them.
+        sides = best.clip(1, len(_ZOOM) - 2) + np.array([[-1], [1]])
         low, high = fine[rows, sides]
         with np.errstate(invalid="ignore"):
             drop = top - zoomed[rows, sides].min(axis=0)

@@ -14,6 +14,7 @@ import optlti as ol
 from optlti.analysis import by_pairs, hinf
 from optlti.analysis.route import route
 from optlti.numerics import curvature, discs, frequency, gains, large_norms, pairs
+from optlti.numerics.crests import zoom
 from optlti.systems import lone, sparse_realization
 
 s = ct.tf("s")
@@ -280,3 +281,11 @@ def test_a_ring_that_has_good_eigenvectors(seed, way, monkeypatch):
     assert curve.peak == pytest.approx(max(expected), rel=1e-9)
     at = nu[some[-1]]
     assert max(gain(at * x) for x in (0.99, 0.9999, 1.0001, 1.01)) <= curve.peak * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_crest_halfway_between_the_first_two_points_of_a_zoom(side):
+    grid = np.sort(np.exp(side * np.array([[0, 0.6, 16]])))
+    (peak,), (at,) = zoom(lambda _, x: 300 - (np.log(x) - side / 2) ** 2, grid)
+    assert peak == pytest.approx(300, rel=1e-13)
+    assert at == pytest.approx(np.exp(side / 2), rel=1e-5)
