@@ -77,8 +77,7 @@ def traced(
         few = affordable(cost, budget)
         thrift = 1 + (cost > _COSTLY)
         if counts.sum() > few / 2 and cost > VERY_COSTLY:
-            is_seen = starts > times[-1] / 2048  # the first times cost most, too
-            counts[~curve.outruns(steps, (counts > 0) & is_seen, 2 * budget)] = 0
+            counts[~curve.outruns(steps, counts > 0, 2 * budget)] = 0
         elif counts.sum() > few / 2:
             counts[~curve.rings(steps, counts > 0, 2 // thrift)] = 0
         if counts.sum() > budget:

@@ -199,7 +199,8 @@ class LargeTransient:
         sizes = np.full(len(ticks), np.inf)
         if self._is_abreast:
             sizes = np.fmin(sizes, abreast.quick_norms(self._snapshots, ticks))
-        order = np.argsort(-sizes, kind="stable") if self._for_peak else range(len(ticks))[::-1]
+        tied = np.minimum(sizes, (1 - 1e-9) * sizes.max(where=sizes < np.inf, initial=0))
+        order = np.argsort(-tied, kind="stable") if self._for_peak else range(len(ticks))[::-1]
         for k in order:
             if sizes[k] >= self._level * (1 - 1e-9) and not self._is_past(ticks[k]):
                 self._value(ticks[k])
