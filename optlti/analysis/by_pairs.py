@@ -145,9 +145,9 @@ class ByPairs(ByModes):
         total = float((K * self._mixing.gram).sum().real)
         if error := self._error(K, self._mixing, total):
             return Value(max(total, 0), "estimate", error, engine="modal")
-        if self._whole.toolbox and math.isclose(
-            same := self._whole.sum(quantity), total, rel_tol=1e-12
-        ):
+        # `_whole` would try a sparse factorization, which a sum over pairs has no use for.
+        toolbox = ByRealization(self._system, "transfer", self._engine).toolbox
+        if toolbox and math.isclose(same := self._whole.sum(quantity), total, rel_tol=1e-12):
             return same
         return Value(total, engine="modal")
 
