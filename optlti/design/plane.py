@@ -25,6 +25,7 @@ from optlti.core.progress import progress, sweep
 from optlti.design.family import Factory
 from optlti.design.figures import QUANTITIES
 from optlti.design.mixed.shared import Shared
+from optlti.design.mixed.survey import Survey
 from optlti.design.probes import is_isotropic
 from optlti.plots.canvas import Canvas
 from optlti.plots.design import draw_map
@@ -68,7 +69,10 @@ class ParameterMap:
         For each β, the α at which the method first turns unstable, to ten digits; NaN if the grid
         does not cross it.
     estimated : bool
-        Whether the values are variances summed by a quadrature rule for the spectrum.
+        Whether the values are variances summed by a quadrature rule for the spectrum, or the humps
+        or settling times of over 32 states whose modes mix. Those are lower bounds: most are the
+        true value, and a few that ring are some per cent below it. `hump` or `settling_time`
+        itself as the `quantity` takes a full analysis at each point.
     """
 
     alpha: Array
@@ -234,9 +238,16 @@ def parameter_map(
         measure = build.shared.variance
     true = partial(build.shared.growth, share=_RATES)
     each, seen = (true, None) if quantity == "rate" else (growth, measure)
-    row = partial(_row, member, growth, each, seen, alpha)
+    survey = Survey.of(first, quantity)
+    row = partial(_row, member, growth, each, None if survey else seen, alpha)
     rows = sweep(row, beta.tolist(), executor, "map")
     values, growths, edge = map(np.array, zip(*rows, strict=True))
+    if survey and (stable := growths < 0).any():
+        points = np.stack([*np.meshgrid(alpha, beta), growths], axis=2)[stable]
+        order = np.argsort(points[:, 2])  # those that take as long go together
+        parts = np.array_split(points[order], math.ceil(len(order) / survey.count))
+        found = sweep(partial(_surveyed, member, survey, measure), parts, executor, name)
+        values[stable], estimated = np.concatenate(found)[np.argsort(order)], True
     rates: Callable[[], Array] = partial(_exp, growths)
     if quantity == "rate":
         values = rates()
@@ -290,6 +301,23 @@ def _by_rule(sums: Spectrum, system: System) -> float:
     return abs(sums.sum(ByModes(system, "transfer", "modal").kernel(VARIANCE)))
 
 
+def _value(measure: Callable[..., float], system: Model) -> float:
+    try:
+        return float(measure(system))
+    except OverflowError:
+        return math.inf
+
+
+def _surveyed(
+    member: Member, survey: Survey, measure: Callable[..., float], points: Array
+) -> Array:
+    """Return the figure at each row (α, β, growth), by an analysis where the survey has none."""
+    found = survey([member(alpha, beta) for alpha, beta, _ in points.tolist()], points[:, 2])
+    for index in np.flatnonzero(np.isnan(found)):
+        found[index] = _value(measure, member(*points[index, :2].tolist()))
+    return found
+
+
 def _row(
     member: Member,
     sign: Growth,
@@ -302,10 +330,7 @@ def _row(
     values, growths, edge = [], [], math.nan
     for alpha in alphas.tolist():
         growths.append(growth(system := member(alpha, beta)))
-        try:
-            values.append(float(measure(system)) if measure and growths[-1] < 0 else math.inf)
-        except OverflowError:
-            values.append(math.inf)
+        values.append(_value(measure, system) if measure and growths[-1] < 0 else math.inf)
     for index, (before, after) in enumerate(pairwise(growths)):
         if before < 0 <= after:
             ends = alphas[index : index + 2]

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from optlti.core.checks import Array, Entries
+from optlti.core.checks import Array
 from optlti.design import peaks
+from optlti.design.mixed.sparse_powers import closed
 from optlti.numerics.krylov import start_vector
-from optlti.numerics.norms import spectral_norms
 from optlti.systems.system import System
 from optlti.systems.whole import MAX_STATES
 
@@ -52,9 +53,9 @@ class Transients:
         return fits and form.order == self._order and form.loop.has_rank_one and not form.continuous
 
     @cached_property
-    def _matrix(self) -> Entries:
+    def _matrix(self) -> Array | sparse.coo_array:
         M = self._problem.sparse_matrix()
-        return M if 10 * M.nnz + 5000 < self._problem.n**2 else M.toarray()
+        return M.tocoo() if 8 * M.nnz < self._problem.n**2 else M.toarray()
 
     def _spanned(self, vectors: list[Array]) -> Array:
         return np.linalg.qr(self._centred(np.array(vectors).T)).Q
@@ -68,8 +69,10 @@ class Transients:
     def _update(self, system: System, back: bool = False) -> Callable[[Array], Array]:
         """Return the product with A, or with its transpose, which is a constant plus u·vᵀ ⊗ M."""
         loop, order, n = system.form.loop, self._order, self._problem.n
+        if not isinstance(M := self._matrix, np.ndarray):
+            A = closed(loop, M).T if back else closed(loop, M)
+            return lambda X: self._centred(A @ X)
         constant, slope = (x[:order, :order].astype(float) for x in (loop.constant, loop.slope))
-        M = self._matrix
         if back:
             constant, slope, M = constant.T, slope.T, M.T
         i, j = divmod(abs(slope).argmax(), order)
@@ -89,9 +92,12 @@ class Transients:
         """
         found, top, when = list[Array](), 1.0, 0
         for count, run in enumerate(self._runs(system), 1):
-            found.append(norms := np.nan_to_num(spectral_norms(run), nan=_HUGE).clip(1e-300, _HUGE))
+            grams, norms = run.mT @ run, np.full(_RUN, _HUGE)
+            if grams.max() < _HUGE**2:
+                norms = np.sqrt(np.linalg.eigvalsh(grams)[:, -1].clip(1e-300, _HUGE**2))
+            found.append(norms)
             top, when = max((top, when), (norms.max(), count))
-            is_over = norms[-1] < peaks.SETTLED / min(top, 10) or top == _HUGE
+            is_over = norms[-1] < peaks.SETTLED / min(top, 10) or top >= _HUGE
             if name == "hump":
                 is_over |= norms[-1] < 1 or count > min(4 * when + 1, STEPS / _RUN / 4)
             if is_over or count * _RUN >= STEPS:

@@ -1,0 +1,117 @@
+"""Maps of the hump and the settling time where the modes mix, against dense powers."""
+
+import math
+import pickle
+
+import control as ct
+import networkx as nx
+import numpy as np
+import pytest
+from oracles import draws, norms_of_powers
+from scipy.linalg import expm
+
+import optlti as ol
+from optlti.design.mixed.survey import Survey
+
+N, s = 20, ct.tf("s")
+
+
+def preconditioned(rng):
+    X = rng.normal(size=(3 * N, N)) * np.geomspace(1, 100, N)
+    return ol.quadratic(X.T @ X, preconditioner="jacobi")
+
+
+def directed(rng, n=N):
+    extra = nx.gnm_random_graph(n, 3 * n, int(rng.integers(1000)), True)
+    return ol.network(nx.compose(nx.cycle_graph(n, nx.DiGraph), extra), directed=True)
+
+
+def chain(rng, n=N):
+    return ol.coupling(rng.uniform(0.9, 1.1, (n, 1)) * (np.eye(n) - np.eye(n, k=-1)))
+
+
+def tree(rng, n=N):
+    return ol.network(nx.DiGraph([(i, (i - 1) // 2) for i in range(1, n)]), directed=True)
+
+
+def followers_of_a_cycle(rng):
+    links = [(0, 1), (1, 2), (2, 0), *((i, int(rng.integers(i // 2, i))) for i in range(3, N))]
+    return ol.network(nx.DiGraph(links), directed=True)
+
+
+def maps(method, problem, **options):
+    both = [ol.parameter_map(method, problem, name, **options) for name in ("hump", "settling")]
+    assert all(found.estimated for found in both)
+    return both
+
+
+@pytest.mark.parametrize("build", [preconditioned, directed, chain, tree, followers_of_a_cycle])
+@pytest.mark.parametrize("seed", draws(2))
+def test_the_values_are_close_from_below_and_mostly_exact(build, seed):
+    problem = build(rng := np.random.default_rng(seed))
+    method, delay = (ol.heavy_ball, ol.nesterov)[seed % 2], seed % 3 == 1
+    alpha, beta = np.sort(rng.uniform(0.2, 0.7, 2)) / problem.L, np.sort(rng.uniform(0, 0.6, 2))
+    change = (lambda x: x.with_delay(1)) if delay else (lambda x: x)
+    humps, times = maps(method, problem, alpha=alpha / (1 + delay), beta=beta, transform=change)
+    errors = []
+    for i, j in np.argwhere(humps.rates < 0.995):
+        A = change(method(problem, alpha=humps.alpha[j], beta=beta[i])).realize().A
+        norms = norms_of_powers(A, int(1.3 * times.values[i, j]))
+        expected = norms.max(), np.flatnonzero(norms > 0.01)[-1] + 1
+        errors += list(1 - np.divide([humps.values[i, j], times.values[i, j]], expected))
+    assert -1e-9 < min(errors, default=0) <= max(errors, default=0) < 0.03
+    assert np.median([0, *errors]) < 1e-6
+
+
+def test_early_steps_of_a_large_sparse_network():
+    net = directed(np.random.default_rng(0), 360)
+    found = ol.parameter_map(ol.heavy_ball, net, "hump", alpha=[1 / net.L], beta=[0.3])
+    A = ol.heavy_ball(net, alpha=1 / net.L, beta=0.3).realize().A
+    assert found.values.item() == pytest.approx(norms_of_powers(A, 4).max(), rel=1e-7)
+
+
+def test_agents_in_continuous_time():
+    def agents(problem, alpha, beta):
+        return ol.multi_agent(1 / s**2, problem, alpha + beta * s)
+
+    net = directed(np.random.default_rng(0))
+    humps, times = maps(agents, net, alpha=[3], beta=[1.5])
+    A, time = agents(net, 3, 1.5).realize().A, times.values.item()
+    assert humps.values.item() == pytest.approx(norms_of_powers(expm(A / 500), 700).max(), 1e-4)
+    later = norms_of_powers(expm(A / 50), 300, expm(A * time))
+    assert later.max() == pytest.approx(0.01, rel=1e-4)
+
+
+def test_rounding_closes_no_loop_round_a_tree_that_amplifies():
+    net, options = tree(None, 100), {"alpha": 3.9, "beta": 0.974}
+    grid = {key: [value] for key, value in options.items()}
+    found = ol.parameter_map(ol.heavy_ball, net, "hump", **grid).values.item()
+    assert found == pytest.approx(ol.hump(ol.heavy_ball(net, **options)), rel=1e-3)
+
+
+def test_humps_whose_squares_or_who_themselves_overflow():
+    line = ol.coupling(np.eye(60) - 1e3 * np.eye(60, k=-1))
+    humps, times = maps(ol.heavy_ball, line, alpha=[1, 1.999], beta=[0])
+    assert humps.values[0] == pytest.approx([math.sqrt(1 + 1e-6) * 1e177, math.inf], rel=1e-5)
+    assert times.values[0].tolist() == [61, math.inf]
+
+
+def test_other_members_are_left_to_the_analysis():
+    problem = chain(np.random.default_rng(0))
+
+    def mixed(problem, alpha, beta):
+        return ol.heavy_ball(problem, alpha=alpha, beta=beta).with_delay(int(alpha > 0.15))
+
+    found = ol.parameter_map(mixed, problem, "settling", alpha=[1e-5, 0.1, 0.2], beta=[0.1])
+    assert found.values[0].tolist() == [
+        ol.settling_time(mixed(problem, a, 0.1)) for a in found.alpha
+    ]
+    assert not ol.parameter_map(mixed, problem, ol.hump, alpha=[0.1], beta=[0.1]).estimated
+
+
+def test_a_worker_can_take_a_survey():
+    member = ol.heavy_ball(preconditioned(np.random.default_rng(0)))
+    survey, member = pickle.loads(pickle.dumps((Survey.of(member, "hump"), member)))
+    assert survey([member], [-1.0]) == pytest.approx(
+        [norms_of_powers(member.realize().A, 30).max()]
+    )
