@@ -29,8 +29,8 @@ Asked: TypeAlias = list[tuple[int, int]]
 #: Up to so many states the analyses are quick, and past this order the powers of the modes are not.
 _FEWEST, _ORDER = 32, 8
 
-#: A member has so many norms found in each of at most so many rounds.
-_TRIED, _ROUNDS = 4, 24
+#: A member has so many norms found in a round, or more if it has needed many, in so many rounds.
+_TRIED, _ROUNDS = 4, 16
 
 #: The share by which a norm may be higher than it is found, and the most products for one.
 _TOLERANCE, _PRODUCTS = 1e-4, 60
@@ -138,8 +138,6 @@ class _Curve:
             self._budget *= bool(norms[step] < 1e50)
         #: The logarithms of the norms that were tried, over the outline.
         self._ratios: dict[int, float] = {}
-        #: What those were expected to be beside a known one, and how far off they then were.
-        self._expected, self._misses = dict[int, float](), list[float]()
 
     @property
     def level(self) -> float:
@@ -161,8 +159,6 @@ class _Curve:
         """Take in a norm."""
         self._known[step] = norm = max(self._known.get(step, 1e-300), norm)
         self._ratios[step] = math.log(norm) - self._logs[np.searchsorted(self._steps, step)]
-        if step in self._expected:
-            self._misses.append(abs(math.log(norm) - self._expected[step]))
 
     def _outlook(self) -> tuple[Array, Array, int]:
         """Return each step's place in time, the likely logarithm there, and which one decides."""
@@ -188,32 +184,40 @@ class _Curve:
         ends = np.r_[-9, tried, 99]
         after = np.searchsorted(ends, places)
         gaps = np.minimum(places - ends[after - 1], ends[after] - places)
-        is_near, is_open = gaps < 0.15, (gaps > 0) & (steps > 0)
-        rough = min(2 * max(self._misses), _ROUGH) if len(self._misses) > 2 else _ROUGH
+        is_open = (gaps > 0) & (steps >= (1 if self._for_peak else steps[best]))
+        slope, most = self._leeway(tried, places[best], likely)
         first, picked = [best] if self._for_peak else [best, best + 1], []
-        is_open[: 0 if self._for_peak else best] = False
         ceiling = math.log(self.level) + _TOLERANCE
-        for count in range(_TRIED if len(tried) else len(first)):
-            hopes = likely + rough + gaps * np.minimum(3 * gaps, 0.7)
+        for count in range(_TRIED + len(tried) // 8 if len(tried) else len(first)):
+            hopes = likely + np.minimum(slope * gaps, most) + gaps * np.minimum(3 * gaps, 0.7)
             hopes[~is_open | (steps > self._budget)] = -math.inf
             place = first[count] if count < len(first) else int(hopes.argmax())
             if hopes[place] > (-math.inf if count < len(first) else ceiling):
                 picked.append(step := int(steps[place]))
                 self._budget, is_open[place] = self._budget - step, False
-                self._expected |= {step: likely[place]} if is_near[place] else {}
                 gaps = np.minimum(gaps, abs(places - places[place]))
         return picked
+
+    def _leeway(self, tried: Array, place: float, likely: Array) -> tuple[float, Array | float]:
+        """Return how fast, and how far, a logarithm may rise above the likely one near a place."""
+        is_near = abs(tried - place) < 0.35
+        if is_near.sum() < 4:
+            return 1e30, _ROUGH
+        ratios = np.array([self._ratios[step] for step in sorted(self._ratios)])[is_near]
+        bends = abs(np.diff(np.diff(ratios) / np.diff(tried[is_near])))
+        top = ratios.max() + _ROUGH / 2 + np.ptp(ratios) / 4
+        return 2 * bends.max(), (self._logs + top - likely).clip(0)
 
 
 def _norms(powers: Powers, asked: Asked, levels: Array, for_peak: bool) -> Array:
     """Return a lower bound on each norm, which is the norm itself where that decides a figure.
 
-    A recurrence ends once its start has under a hundredth of the usual part in any direction beyond
-    the member's level; see `krylov._bounds`. The levels of a hump rise with the norms found.
+    A recurrence ends once its start has under 10⁻⁵ of the usual part in any direction beyond the
+    member's level; see `krylov._bounds`. The levels of a hump rise with the norms found.
     """
     steps, members = np.transpose(asked)
     count, size, chosen = len(members), len(powers.start), powers.squared(members, steps)
-    which, found, due = np.arange(count), np.zeros(count), 2
+    which, found, due = np.arange(count), np.zeros(count), 3
     image, product = np.tile(powers.start, (count, 1)), chosen(which)
     vector, (alphas, betas) = 0 * image, np.zeros((2, count, _PRODUCTS + 1))
     for done in range(_PRODUCTS + 1):
@@ -231,7 +235,7 @@ def _norms(powers: Powers, asked: Asked, levels: Array, for_peak: bool) -> Array
             for k in range(done):
                 pivots = ceilings - a[:, k] - b[:, k] ** 2 / pivots
                 unseen += np.log(pivots / b[:, k + 1])
-            if done == _PRODUCTS or not (left := unseen < math.log(100 * size**0.5)).any():
+            if done == _PRODUCTS or not (left := unseen < math.log(1e5 * size**0.5)).any():
                 break
             if not left.all():
                 which, image, dual, vector, beta = (
