@@ -331,3 +331,21 @@ def test_a_rate_with_a_floor_and_a_ceiling():
     rates = [np.exp(np.roots([1, 2 * lam, lam]).real.max()) for lam in values]
     assert rates == pytest.approx([design.value] * 2, rel=1e-7)
     assert design.bound == pytest.approx(design.value, rel=1e-7)
+
+
+def test_a_floor_and_a_ceiling_take_one_program(monkeypatch):
+    steps, advance = [], semidefinite.Program.advance
+    monkeypatch.setattr(semidefinite.Program, "advance", lambda x: steps.append(1) or advance(x))
+    net = ol.network(nx.connected_watts_strogatz_graph(100, 6, 0.1, seed=1))
+    assert ol.best_weights(ol.multi_agent(1 / s**2, net, 1 + 2 * s), "rate").optimal
+    assert len(steps) < 22
+
+
+def test_each_range_of_fast_modes_is_tried():
+    """This agent is slowest near λ = 4. Even weights on a triangle put both modes at the total."""
+    agent = (s**2 + s + 4) / (s * (s + 0.1) * (s**2 + 0.5 * s + 1))
+    graph = nx.complete_graph(3)
+    for total in (1, 30):
+        design = ol.best_weights(ol.multi_agent(agent, ol.network(graph)), "rate", total=total)
+        roots = np.roots(np.polyadd(agent.den[0][0], total * agent.num[0][0]))
+        assert design.value == pytest.approx(np.exp(roots.real.max()), rel=1e-7)

@@ -2,27 +2,36 @@
 
 The rate is below a level if the eigenvalues lie where one mode's rate is. So a semidefinite
 program pushes m and L inward along those ranges, and its multipliers rule out the lower levels.
+The ends of the ranges are curves in the level, so its straight limits are aimed anew at each step.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from optlti.analysis.rate import slowest
 from optlti.core.checks import Array
+from optlti.core.progress import progress
 from optlti.design.networks import levels
 from optlti.design.networks.levels import Range
 from optlti.design.networks.newton import Solution
-from optlti.design.networks.semidefinite import Cut, Limit, Squeeze
+from optlti.design.networks.semidefinite import Cut, Limit, Program
 from optlti.design.networks.variables import Variables
 
-_ROUNDS = 16
+_STEPS = 120
 
-#: The relative gap in the logarithm of the rate that is sought.
-_GAP = 1e-7
+#: The gap that is sought: in the ends of the spectrum, or in the logarithm of the rate.
+_GAP = 1e-8
 
-#: Within this gap, a program is solved to its end.
-_STALE = 1e-6
+#: The gap at which weights are first worth a look.
+_FIRST = 3e-2
+
+#: The share of its gap that a program is expected to gain: with a ceiling, and where it would need
+#: a new one, which makes each step half as costly again.
+_HOPE, _DOUBT = 0.5, 0.1
+
+#: A ceiling is aimed at no further than this multiple of where it is.
+_FURTHEST = 4.0
 
 
 class Fastest:
@@ -36,7 +45,8 @@ class Fastest:
             self._start *= max(stable[-1][1] - variables.gains.max(), stable[-1][1] / 10) / 2.6
         spectrum = variables.spectrum(self._start)
         assert spectrum is not None
-        self._ends, self._programs = (spectrum.m, spectrum.L), Squeeze(variables, self._start)
+        self._m, self._L = spectrum.m, spectrum.L
+        self._floor = Limit(1, spectrum.m / 1.5, spectrum.m)
 
     def _growth(self, w: Array) -> float:
         system = self._variables.system(w)
@@ -46,32 +56,32 @@ class Fastest:
         """Return the best weights, with their growth and a lower bound on it."""
         if self._variables.total is None and not self._variables.gains.any():
             return self._by_scaling()
-        w, growth, bound = self._start, self._growth(self._start), -math.inf
-        for _ in range(_ROUNDS):
-            if (limits := self._limits(w, growth, bound)) is None:
-                bound = max(bound, levels.least(self._loop, lambda _: 1.0, growth)[0])
+        self._least = growth = self._growth(w := self._start)
+        bound = levels.least(self._loop, lambda _: 1.0, growth)[0]
+        # A mode can be fast on several ranges of λ that are apart. Each gets a program.
+        tried = (growth - (abs(growth) or 1) / 4**k for k in range(-1, 8))
+        valleys = max((levels.below(self._loop, level) for level in tried), key=len)
+        for valley in valleys if len(valleys) > 1 else [(0.0, math.inf)]:
+            if growth - bound <= _GAP * abs(growth):
                 break
-            earlier, width, is_finished = growth - bound, math.inf, False
-            for found, cuts in self._squeeze(limits):
-                if (value := self._growth(found)) < growth:
-                    w, growth = found, value
-                bound = max(bound, least := self._bound(cuts, growth))
-                # If a better solution of the program is no better for the rate, its limits are off.
-                if value - least > max(width / 2, _STALE * abs(growth)):
-                    break
-                width = value - least
+            program, self._target = Program(self._variables, self._start, self._floor), growth
+            for cuts in _squeeze(program, partial(self._limits, program, valley), _GAP / 1e4):
+                if (value := self._growth(program.w)) < growth:
+                    w, growth, self._least = program.w, value, value
+                if value - self._target <= 1e3 * _GAP * abs(value):
+                    bound = max(bound, self._bound(cuts, growth))
+                    if growth - bound <= _GAP * abs(growth):
+                        break
             else:
-                is_finished = True
-            has_stalled = is_finished and growth - bound > 0.9 * earlier
-            if has_stalled or growth - bound <= _GAP * abs(growth):
-                break
+                bound = max(bound, self._bound(cuts, growth))
         return Solution(w, growth, min(bound, growth), True)
 
     def _by_scaling(self) -> Solution:
         """Where any multiple of Λ will do, minimize κ, and slide the spectrum to its best place."""
-        m, L = self._ends
-        *_, (w, cuts) = self._squeeze([Limit(1, 0.0, m), Limit(-1, 1.3 * L, 0.0)])
-        spectrum = self._variables.spectrum(w)
+        program = Program(self._variables, self._start, self._floor)
+        program.add(ceiling := Limit(-1, 1.3 * self._L, 0.0))
+        *_, cuts = _squeeze(program, lambda: [self._floor, ceiling], _GAP)
+        spectrum = self._variables.spectrum(program.w)
         assert spectrum is not None
 
         def fit(each: Range) -> float:
@@ -80,40 +90,51 @@ class Fastest:
         guess = -1 / spectrum.kappa
         level = levels.least(self._loop, lambda ranges: max(map(fit, ranges)), guess)[1]
         low, high = max(levels.below(self._loop, level), key=fit)
-        w = w * (math.sqrt(low * high / (spectrum.m * spectrum.L)) or high / spectrum.L)
+        w = program.w * (math.sqrt(low * high / (spectrum.m * spectrum.L)) or high / spectrum.L)
         growth = self._growth(w)
         return Solution(w, growth, min(self._bound(cuts, max(level, growth)), growth), True)
 
-    def _squeeze(self, limits: list[Limit]) -> Iterator[tuple[Array, list[Cut]]]:
-        ends = dict(zip((1, -1), self._ends, strict=True))
-        rooms = (
-            (x.sign * (ends[x.sign] - x.start) - ends[x.sign] / 3) / x.speed
-            for x in limits
-            if x.speed
+    def _window(self, ranges: list[Range], valley: Range) -> Range | None:
+        """Return the range in the valley that best fits the first eigenvalues, if there is one."""
+        met = [
+            (a, min(b, self._variables.largest))
+            for a, b in ranges
+            if a < valley[1] and valley[0] < b
+        ]
+        return max(met, key=lambda x: min(x[1], self._L) / max(x[0], self._m), default=None)
+
+    def _limits(self, program: Program, valley: Range) -> list[Limit]:
+        """Return limits that touch the ends of the range at the growth that is likely in reach."""
+        cut, (m, *ceiling), variables = program.cut(), program.ends, self._variables
+        gain = program.gap * (_HOPE if ceiling else _DOUBT)
+
+        def room(ranges: list[Range]) -> float:
+            if (window := self._window(ranges, valley)) is None:
+                return -1.0
+            freed = cut.high * (window[1] - ceiling[0]) if ceiling else 0.0
+            return math.tanh(
+                (gain + cut.low * (m - window[0]) + freed) / (gain + cut.low * self._m)
+            )
+
+        target = min(levels.least(self._loop, room, self._target)[1], self._least)
+        self._target, scale = target, abs(target) or 1
+        (low, high), (lower, higher) = (
+            self._window(levels.below(self._loop, target + x * scale), valley) or valley
+            for x in (1e-10, 1e-4)
         )
-        return self._programs(limits, min(rooms))
-
-    def _limits(self, w: Array, growth: float, bound: float) -> list[Limit] | None:
-        """Return limits that lead from the range of this growth to that of a lower one, if any."""
-        spectrum, scale = self._variables.spectrum(w), abs(growth) or 1.0
-        assert spectrum is not None
-        m, L, largest = spectrum.m, spectrum.L, self._variables.largest
-
-        def window(level: float) -> Range | None:
-            ranges = levels.below(self._loop, level)
-            return max(ranges, key=lambda x: min(x[1], L) / max(x[0], m), default=None)
-
-        drops = [(growth - bound) * (1 - 1e-6)] * (bound > -math.inf)
-        drops += [scale / 4**k for k in range(1, 14) if scale / 4**k < growth - bound]
-        far = next(filter(None, (window(growth - drop) for drop in drops)), None)
-        if far is None or (near := window(growth + 1e-10 * scale)) is None:
-            return None
-        low, high = min(near[0], m), min(max(near[1], L), largest)
-        rise, fall = max(far[0] - low, 0), max(high - far[1], 0)
-        if not (size := max(rise / max(m, far[0]), fall / high)):
-            return None
-        floor = Limit(1, low, max(rise / size, 1e-9 * m))
-        return [floor, Limit(-1, high, fall / size)] if fall else [floor]
+        unit = max(low, m, self._m)
+        if not ceiling:
+            most = abs(variables.laplacian(program.w)).sum(axis=1).max()
+            if high >= min(_FURTHEST * most, variables.largest) and variables.total is not None:
+                return [Limit(1, m, unit)]
+            program.add(Limit(-1, 1.3 * most, 0.0))
+            return self._limits(program, valley)
+        high, higher = (min(x, _FURTHEST * ceiling[0]) for x in (high, higher))
+        # They lead there from where the levels are, and at last along the ends of the ranges.
+        rise, fall = max(low - min(lower, m), 0), max(max(higher, ceiling[0]) - high, 0)
+        if not (size := max(rise / unit, fall / high)):
+            return [Limit(1, low, unit), Limit(-1, high, 0.0)]
+        return [Limit(1, low, max(rise / size, 1e-9 * unit)), Limit(-1, high, fall / size)]
 
     def _bound(self, cuts: list[Cut], growth: float) -> float:
         """Return a growth that the tightest of the cuts shows no weights to beat."""
@@ -130,6 +151,25 @@ class Fastest:
 
         tightest = min(cuts, key=lambda cut: room(cut, [(low, high)]))
         return levels.least(self._loop, partial(room, tightest), growth)[0]
+
+
+def _squeeze(
+    program: Program, limits: Callable[[], list[Limit]], least: float
+) -> Iterator[list[Cut]]:
+    """Advance to the `least` gap. Yield the last few cuts as it falls tenfold, and at the end."""
+    cuts, due = [program.cut()], _FIRST
+    for _ in progress(range(_STEPS), "weights", math.inf):
+        program.aim(limits())
+        earlier = program.gap
+        if not program.advance():
+            break
+        cuts, gap = [*cuts[-3:], program.cut()], program.gap
+        if gap < least or 0.8 * earlier < gap < 100 * _GAP:
+            break
+        if gap < due:
+            due = gap / 10
+            yield cuts
+    yield cuts
 
 
 def _excess(a: float, b: float) -> float:

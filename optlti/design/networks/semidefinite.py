@@ -5,8 +5,7 @@ interior-point method for semidefinite programming", with Mehrotra's corrector. 
 with rank one, so the Newton system is (EᵀXE) ∘ (EᵀS⁻¹E), and costs no more than its factorization.
 """
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -16,24 +15,12 @@ from scipy.linalg import blas, cholesky, lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array, Entries
-from optlti.core.progress import progress
 from optlti.design.networks.steps import LIGHT, Solver, inverted, reach
 from optlti.design.networks.variables import Variables
 from optlti.spectra.matrices.eigen import dense
 
-_STEPS = 80
-
 #: Past this many nodes, Lanczos finds the longest step sooner than a dense routine.
 _LANCZOS = 300
-
-#: The gap in t that is sought.
-_GAP = 1e-8
-
-#: The gap at which weights are first worth a look, and the least from which a program may resume.
-_FIRST, _KEPT = 3e-2, 1e-5
-
-#: A program resumes at a point if its new limits widen the gap there by no more than this multiple.
-_RETREAT = 1.0
 
 
 class Limit(NamedTuple):
@@ -54,10 +41,10 @@ class Cut(NamedTuple):
 
 
 class _Cone:
-    """The slack S of one limit, and its multiplier X. The limit's t multiplies speed·`identity`."""
+    """The slack S = sign·Λ − level·`identity` of one limit, and its multiplier X."""
 
     def __init__(self, limit: Limit, variables: Variables, degree: float) -> None:
-        self.sign, self._start, self.speed = limit
+        self.sign, self.start, self.speed = limit
         # A floor does not hold for a network's average, which gets a constant slack.
         self._average = (self.sign > 0 and variables.setting.leaderless) / variables.setting.size
         self._lift = self._average * degree
@@ -70,15 +57,19 @@ class _Cone:
         """Return that of `identity` times M."""
         return float(M.trace() - (self._average and self._average * M.sum()))
 
+    def rise(self, t: float) -> float:
+        """Return what takes the level to that of the limit at t."""
+        return self.sign * self.start - self.level + t * self.speed
+
     def times(self, laplacian: Entries, t: float, M: Array) -> Array:
         """Return the change in S that a step makes, times M; a sparse Laplacian makes it cheap."""
         found = (self.sign * laplacian) @ M
-        return found - (t * self.speed) * self.centred(M) if self.speed else found
+        return found - rise * self.centred(M) if (rise := self.rise(t)) else found
 
-    def place(self, laplacian: Array, t: float) -> None:
-        shift = self.sign * self._start + t * self.speed
-        self.S = self.sign * laplacian + (self._lift + shift * self._average)
-        self.S[np.diag_indices(len(self.S))] -= shift
+    def place(self, laplacian: Array, level: float) -> None:
+        self.level = level
+        self.S = self.sign * laplacian + (self._lift + level * self._average)
+        self.S[np.diag_indices(len(self.S))] -= level
         self.S_root = cholesky(self.S.T, lower=True, check_finite=False)
         self.inverse = inverted(self.S_root)
 
@@ -110,63 +101,56 @@ class _Step(NamedTuple):
     lengths: tuple[float, float]
 
 
-class _Iterate(NamedTuple):
-    """A point of a program, at which each limit is sign·Λ ⪰ level."""
+class Program:
+    """Maximize t within limits that may change from step to step.
 
-    w: Array
-    levels: list[float]
-    X: list[Array]
-    z: Array
-    gap: float
+    The unknowns are w and t, and the multipliers are an X for each limit and z for w ≥ 0.
+    """
 
+    def __init__(self, variables: Variables, w: Array, floor: Limit) -> None:
+        """Begin at weights whose eigenvalues are above the start of the floor."""
+        self._variables, self._cones, self._count = variables, list[_Cone](), 0.0
+        self._place(w, [])
+        self._z = LIGHT * self._reciprocal
+        self._count += LIGHT * len(w) * (not variables.signed)
+        self.add(floor)
 
-class _Program:
-    """The unknowns w and t, and the multipliers: X for each limit, and z for w ≥ 0."""
+    def add(self, limit: Limit) -> None:
+        """Add a limit whose start the weights are within, with a multiplier on the central path."""
+        laplacian = dense(self._variables.laplacian(self.w))
+        cone = _Cone(limit, self._variables, laplacian.diagonal().mean())
+        cone.place(laplacian, limit.sign * limit.start)
+        cone.weigh(cone.inverse * (self.gap / self._count if self._cones else 1))
+        self._cones.append(cone)
+        self._count += len(laplacian)
 
-    def __init__(self, variables: Variables, limits: Sequence[Limit], w: Array) -> None:
-        degree = variables.laplacian(w).diagonal().mean()
-        self._variables, self._cones = variables, [_Cone(x, variables, degree) for x in limits]
-        self._degree = float(len(limits) * variables.setting.size)
-        self._degree += LIGHT * len(w) * (not variables.signed)
-        self._limits = limits
-
-    def start(self, w: Array, t: float) -> None:
-        """Begin at strictly feasible weights."""
-        self._place(w, t)
-        mu = 1 / sum(cone.speed * cone.trace(cone.inverse) for cone in self._cones)
+    def aim(self, limits: Sequence[Limit]) -> None:
+        """Replace the limits. The steps that follow take each level onto its new one."""
+        for cone, limit in zip(self._cones, limits, strict=True):
+            _, cone.start, cone.speed = limit
+        size = sum(cone.speed * cone.trace(cone.X) for cone in self._cones)
+        # Counting t from about where the levels are keeps the digits of a short step.
+        t = -sum(cone.rise(0) * cone.trace(cone.X) for cone in self._cones) / size
+        self._z = self._z / size
         for cone in self._cones:
-            cone.weigh(mu * cone.inverse)
-        self._z = LIGHT * mu * self._reciprocal
+            cone.start += cone.sign * t * cone.speed
+            cone.X, cone.X_root = cone.X / size, cone.X_root / size**0.5
 
-    def resume(self, known: _Iterate) -> bool:
-        """Begin at a point of another program, unless its limits are too far from these."""
-        if len(known.X) != len(self._cones) or not all(x.speed for x in self._limits):
-            return False
-        pairs = zip(self._limits, known.levels, strict=True)
-        reached = np.array([(level - x.sign * x.start) / x.speed for x, level in pairs])
-        sizes = np.array([c.speed * c.trace(X) for c, X in zip(self._cones, known.X, strict=True)])
-        if sizes @ (reached - reached.min()) > _RETREAT * known.gap:
-            return False
-        self._place(known.w, reached.min())
-        for cone, X in zip(self._cones, known.X, strict=True):
-            cone.weigh(X / sizes.sum())
-        self._z = known.z / sizes.sum()
-        return True
-
-    def _place(self, w: Array, t: float) -> None:
+    def _place(self, w: Array, levels: Iterable[float]) -> None:
         laplacian = dense(self._variables.laplacian(w))
-        for cone in self._cones:
-            cone.place(laplacian, t)
-        self.w, self._t = w, t
+        for cone, level in zip(self._cones, levels, strict=True):
+            cone.place(laplacian, level)
+        self.w = w
         self._reciprocal = np.zeros(len(w)) if self._variables.signed else 1 / w
+
+    @property
+    def ends(self) -> list[float]:
+        """The floor and any ceiling that the eigenvalues are within now."""
+        return [cone.sign * cone.level for cone in self._cones]
 
     @property
     def gap(self) -> float:
         return float(sum(np.vdot(cone.X, cone.S) for cone in self._cones) + self._z @ self.w)
-
-    def iterate(self) -> _Iterate:
-        levels = [x.sign * x.start + self._t * x.speed for x in self._limits]
-        return _Iterate(self.w, levels, [cone.X for cone in self._cones], self._z, self.gap)
 
     def cut(self) -> Cut:
         sizes = {cone.sign: cone.trace(cone.X) for cone in self._cones}
@@ -174,23 +158,26 @@ class _Program:
         slopes = np.sum([c.sign * self._variables.forms(c.X) for c in self._cones], axis=0)
         return Cut(sizes[1], sizes.get(-1, 0.0), constant, slopes)
 
-    def _solver(self) -> Solver:
+    def _system(self) -> tuple[Solver, Array]:
+        """Return the Newton system, and what the levels' distance from their limits asks of it."""
         variables, count = self._variables, len(self.w)
-        M = np.zeros((count + 1,) * 2)
+        M, lag = np.zeros((count + 1,) * 2), np.zeros(count + 1)
         for cone in self._cones:
             variables.add_product(M[:-1, :-1], cone.X, cone.inverse)
-            if cone.speed:
+            if cone.speed or cone.rise(0):
                 X, inverse = cone.centred(cone.X).T, cone.centred(cone.inverse).T
-                M[-1, :-1] -= cone.sign * cone.speed * variables.products(X, inverse)
-                M[-1, -1] += cone.speed**2 * np.einsum("ij,ji", X, inverse)
+                trace = np.einsum("ij,ji", X, inverse)
+                row = np.append(cone.sign * variables.products(X, inverse), -cone.speed * trace)
+                M[-1] -= cone.speed * row
+                lag += cone.rise(0) * row
         border = None if variables.summed is None else np.append(variables.summed, 0)
-        return Solver(M, np.append(self._z * self._reciprocal, 0), border)
+        return Solver(M, np.append(self._z * self._reciprocal, 0), border), lag
 
-    def _step(self, solve: Solver, mu: float, trial: _Step | None) -> _Step:
+    def _step(self, solve: Solver, lag: Array, mu: float, trial: _Step | None) -> _Step:
         """Return the Newton step toward SX = μ, less the second-order term of any `trial` step."""
         variables, cones, seconds = self._variables, self._cones, []
         aim = (LIGHT * mu - (trial.z * trial.y[:-1] if trial else 0)) * self._reciprocal
-        right = np.append(aim, 1.0)
+        right = np.append(aim, 1.0) + lag
         if trial:
             parts = zip(cones, trial.X, strict=True)
             seconds = [cone.times(trial.laplacian, trial.y[-1], x) for cone, x in parts]
@@ -219,56 +206,23 @@ class _Program:
 
     def advance(self) -> bool:
         """Take a step, unless rounding leaves none."""
-        cones, solve, gap = self._cones, self._solver(), self.gap
-        trial = self._step(solve, 0.0, None)
+        cones, system, gap = self._cones, self._system(), self.gap
+        trial = self._step(*system, 0.0, None)
         primal, dual = trial.lengths
         after = np.vdot(self._z + dual * trial.z, self.w + primal * trial.y[:-1])
         for cone, x in zip(cones, trial.X, strict=True):
             X = cone.X + dual * x
             moved = cone.sign * self._variables.forms(X) @ trial.y[:-1]
-            after += np.vdot(X, cone.S) + primal * (
-                moved - trial.y[-1] * cone.speed * cone.trace(X)
-            )
-        mu = gap / self._degree * np.clip(after / gap, 0, 1) ** max(1.5, 3 * min(primal, dual) ** 2)
-        step = self._step(solve, mu, trial)
-        w, t, z, Xs = self.w, self._t, self._z, [cone.X for cone in cones]
+            after += np.vdot(X, cone.S) + primal * (moved - cone.rise(trial.y[-1]) * cone.trace(X))
+        mu = gap / self._count * np.clip(after / gap, 0, 1) ** max(1.5, 3 * min(primal, dual) ** 2)
+        step = self._step(*system, mu, trial)
+        w, z, Xs = self.w, self._z, [cone.X for cone in cones]
+        levels, rises = np.transpose([(cone.level, cone.rise(step.y[-1])) for cone in cones])
         for primal, dual in np.outer([1, 0.8, 0.4], step.lengths):
             with suppress(np.linalg.LinAlgError):  # Lanczos can overlook the lowest eigenvalue
                 for cone, X, x in zip(cones, Xs, step.X, strict=True):
                     cone.weigh(X + dual * x)
                 self._z = z + dual * step.z
-                self._place(w + primal * step.y[:-1], t + primal * step.y[-1])
+                self._place(w + primal * step.y[:-1], levels + primal * rises)
                 return True
         return False
-
-
-class Squeeze:
-    """A series of programs on the same edges, each of which begins at a point of the last."""
-
-    def __init__(self, variables: Variables, w: Array) -> None:
-        self._variables, self._start, self._passed = variables, w, list[_Iterate]()
-
-    def __call__(self, limits: Sequence[Limit], t: float) -> Iterator[tuple[Array, list[Cut]]]:
-        """Maximize t, which is strictly feasible at the first weights.
-
-        Yield the weights and the last few cuts whenever the gap has fallen tenfold, and at the end.
-        """
-        program, passed = _Program(self._variables, limits, self._start), self._passed
-        while passed and not program.resume(passed[-1]):
-            passed.pop()
-        if not passed:
-            program.start(self._start, t)
-        cuts, gap, due = [program.cut()], program.gap, _FIRST
-        for _ in progress(range(_STEPS), "weights", math.inf):
-            if not program.advance():
-                break
-            cuts = [*cuts[-3:], program.cut()]
-            earlier, gap = gap, program.gap
-            if gap < _GAP or 0.8 * earlier < gap < 100 * _GAP:
-                break
-            if _KEPT < gap < (passed[-1].gap / 10 if passed else 100 * _FIRST):
-                passed.append(program.iterate())
-            if gap < due:
-                due = gap / 10
-                yield program.w, cuts
-        yield program.w, cuts
