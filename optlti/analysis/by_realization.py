@@ -11,6 +11,7 @@ from optlti.core.checks import Array
 from optlti.core.figures import Figures
 from optlti.numerics.crests import Gains
 from optlti.numerics.sparse_gain import SparseSystem
+from optlti.systems import compressed
 from optlti.systems.blocks import Blocks
 from optlti.systems.system import System
 from optlti.systems.whole import check_size, whole
@@ -55,6 +56,17 @@ class ByRealization(Route):
 
     def remembered(self, key: Hashable, work: Callable[[], Result]) -> Result:
         return self._modes.remembered(key, work)
+
+    def compressed(self, level: float = 1.0) -> Route:
+        (system, view, engine), form = self._arguments, self._modes.form
+        if self.toolbox or not compressed.suits(form, system.wiring):
+            return self
+        check_size(self.order)
+        if view == "state":
+            block = compressed.state_block(form, system.wiring, level)
+        else:
+            block = self.remembered("small", lambda: compressed.response_block(form, system.wiring))
+        return self if block is None else ByRealization(system, view, engine, block=block)
 
     def at(self, eigenvalues: Array) -> Route:
         return self._modes.at(eigenvalues)

@@ -91,7 +91,8 @@ class Hump(Value):
             raise ValueError("A static gain has no states, and so no transient.")
         start = self._start
         if start.modes is None:
-            batches = self._parts.sample(max(100, _ENTRIES // self._parts.order**2), self._mode)[0]
+            most = max(100, _ENTRIES // self._parts.order**2)
+            batches = start.quickest(self._parts).sample(most, self._mode)[0]
         else:
             batches = [self._parts.blocks(start.modes)]
         # The units that suit a very high peak would lose the way up to it from 1.
@@ -215,7 +216,7 @@ def hump(
             blur=partial(_blur, sides),
         )
         key = "hump", sides.symbol, b"" if start is None else right.tobytes()
-        worst = parts.remembered(key, lambda: parts.maximum(quantity))
+        worst = parts.remembered(key, lambda: sides.quickest(parts).maximum(quantity))
     if sides.lead and parts.stable:
         norms = [*sides.lead, worst.value]
         steps = [*range(len(sides.lead)), worst.detail + len(sides.lead)]

@@ -120,6 +120,13 @@ class Route:
         """Return the blocks, or a selection with the modes `also`, and whether that is all."""
         return self._batches, True
 
+    def compressed(self, level: float = 1.0) -> "Route":
+        """Return a quicker route, if there is one, for figures that treat all nodes alike.
+
+        Those are the Frobenius norms of a response, and norms of the state down to this `level`.
+        """
+        return self
+
     def at(self, eigenvalues: Array) -> "Route":
         """Return the route through these modes alone, each once."""
         raise ValueError(_NO_MODES)

@@ -91,7 +91,7 @@ class Responses:
     """The blocks of a system that its norms see; on an interval, the noisiest mode."""
 
     def __init__(self, system: Model, engine: str) -> None:
-        self.parts = route(system, engine, "transfer")
+        self.parts = route(system, engine, "transfer").compressed()
         try:
             with np.errstate(over="ignore"):
                 self.energy = total_variance(self.parts)

@@ -55,7 +55,7 @@ def settling_time(
     quantity = Quantity(
         partial(_by_search, tol), partial(_by_toolbox, tol), objective=objective, blur=_blur
     )
-    worst = parts.remembered(("settling", tol), lambda: parts.maximum(quantity))
+    worst = parts.remembered(("settling", tol), lambda: parts.compressed(tol).maximum(quantity))
     return Value(worst.value, worst.kind, worst.error, worst.eigenvalue, worst.engine)
 
 

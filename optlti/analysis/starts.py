@@ -46,6 +46,10 @@ class Start:
         """The start of each node, if all have the same."""
         return self if self.is_whole_state else self.each
 
+    def quickest(self, parts: Route) -> Route:
+        """Return the route to take from this start."""
+        return parts.compressed() if self.of_one_node else parts
+
     def suited(self, blocks: Blocks) -> Blocks:
         """Return the blocks with Schur forms that keep the digits of a faint norm."""
         is_safe = self.is_whole_state and not blocks.is_lost

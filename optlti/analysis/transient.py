@@ -20,6 +20,7 @@ from optlti.numerics.poles import Poles
 from optlti.numerics.powers import Powers
 from optlti.numerics.shallow import shallow
 from optlti.numerics.snapshots import Snapshots
+from optlti.numerics.spanned import Spanned, SpanNorm
 from optlti.numerics.transient import Transient
 from optlti.numerics.two_way import two_way
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
@@ -95,12 +96,22 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
         sides = start.of_one_node.sides(form.T.shape[-1])
         yield Snapshots(LargePowers(form, *sides, coarse), MixedNorm(mixing))
         return
+    if blocks.spanned and start.of_one_node:
+        form, span = blocks.spanned
+        left, right = start.of_one_node.sides(form.T.shape[-1] // len(span.H))
+        sides = np.kron(left, np.eye(len(span.H))), np.kron(right, span.start)
+        yield Spanned(LargePowers(form, *sides, coarse), SpanNorm(span.X, start.is_whole_state))
+        return
     left, right = start.sides(blocks.order)
     for i in range(len(blocks)):
         form, found = blocks.state_schur[i : i + 1], None
         if blocks.order >= large_norms.LARGE and blocks.bases:
             found = shallow(form, blocks.bases, left, right, coarse)
-        elif blocks.order >= large_norms.LARGE and left is right and blocks.is_as_stored:
+        elif (
+            blocks.order >= large_norms.LARGE
+            and left.shape == right.T.shape
+            and blocks.is_as_stored
+        ):
             bands = two_way(form, blocks.A[i], left, right, coarse)
             found = Snapshots(bands, BandNorm(None)) if bands else None
         yield found or Snapshots(*in_order(form, left, right, coarse))

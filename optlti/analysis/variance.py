@@ -85,7 +85,7 @@ def total_variance(parts: Route) -> Value:
     """Return J by a route to the transfer function."""
     if not parts.stable or parts.passes_white_noise:
         return Value(math.inf, engine="modal")
-    J = parts.remembered("variance", lambda: parts.sum(VARIANCE))
+    J = parts.remembered("variance", lambda: parts.compressed().sum(VARIANCE))
     if not math.isfinite(J) and J.kind == "exact":
         raise OverflowError(TOO_LARGE)
     return J

@@ -11,7 +11,7 @@ import numpy as np
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.krylov import largest_singular_values
-from optlti.numerics.large_norms import MixedNorm
+from optlti.numerics.large_norms import Abreast
 from optlti.numerics.powers import WORKSPACE
 from optlti.numerics.snapshots import Snapshots
 
@@ -32,7 +32,7 @@ def norms(snapshots: Snapshots, when: Array) -> Array:
 
 def suits(snapshots: Snapshots) -> bool:
     """Return whether this way is worth trying. The largest singular values of a band crowd."""
-    if isinstance(snapshots.norm, MixedNorm):
+    if isinstance(snapshots.norm, Abreast):
         return True
     is_large = min(snapshots.left.shape[1], snapshots.right.shape[2]) >= FEWEST
     first = 1 << snapshots.powers.first_level
@@ -49,7 +49,7 @@ def quick_norms(snapshots: Snapshots, ticks: Sequence[int]) -> Array:
 
 
 def _by_products(snapshots: Snapshots, ticks: list[int]) -> Array:
-    if isinstance(snapshots.norm, MixedNorm):
+    if isinstance(snapshots.norm, Abreast):
         return snapshots.norm.sizes(np.array([snapshots.held(tick, tick) for tick in ticks]))
     powers, sides = snapshots.powers, (snapshots.left, snapshots.right)
     levels = range(max(ticks).bit_length())

@@ -5,6 +5,7 @@ values crowd. Then the matrix is formed, and a Cholesky factor shows it to be wi
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
 
@@ -32,9 +33,9 @@ class DenseNorm:
     #: Where the recurrence keeps failing, this is spent, and then it is seldom tried.
     _credit = 3.0
 
-    def __init__(self) -> None:
-        #: With fewer rows or columns, it is not tried.
-        self._fewest = LARGE
+    def __init__(self, fewest: int = LARGE) -> None:
+        """With fewer rows or columns than the `fewest`, it is not tried."""
+        self._fewest = fewest
 
     @cached_property
     def condition(self) -> float:
@@ -66,7 +67,7 @@ class DenseNorm:
     def _shape(self, matrix: Array) -> tuple[int, ...]:
         return matrix.shape[1:]
 
-    def _square(
+    def square(
         self, matrix: Array, ceiling: float | None = None, vectors: list[Array] | None = None
     ) -> float:
         """Return the squared norm as `largest_eigenvalues` does, or NaN."""
@@ -87,7 +88,7 @@ class DenseNorm:
     def strongest(self, matrix: Array) -> tuple[float, Array]:
         """Return the norm, and a vector that the matrix stretches most."""
         size, vectors = float(abs(matrix).max()), list[Array]()
-        if 0 < size < math.inf and (square := self._square(matrix / size, None, vectors)) >= 0:
+        if 0 < size < math.inf and (square := self.square(matrix / size, None, vectors)) >= 0:
             return size * math.sqrt(square), vectors[0]
         return norms.strongest(self._formed(matrix))
 
@@ -96,13 +97,21 @@ class DenseNorm:
         return level > 0 and all(self._contracts(matrix / level) for matrix in matrices)
 
     def _contracts(self, matrix: Array) -> bool:
-        if not math.isnan(square := self._square(matrix, 1.0)):
+        if not math.isnan(square := self.square(matrix, 1.0)):
             return square <= 1
         X = self._formed(matrix)
         return norms.room_left(X if len(X) >= X.shape[1] else X.T) is not None
 
 
-class MixedNorm(DenseNorm):
+class Abreast(DenseNorm, ABC):
+    """The norms of many such matrices are quicker side by side than one by one."""
+
+    @abstractmethod
+    def sizes(self, matrices: Array, ceilings: Array | None = None) -> Array:
+        """Return the `largest_singular_values` of many matrices."""
+
+
+class MixedNorm(Abreast):
     """A real V·diag(h)·V⁻¹ is held as h, in which a complex mode is next to its conjugate.
 
     Each mode's coordinate z is taken as Re z + Im z. With that of its conjugate it gives z back,
@@ -138,7 +147,6 @@ class MixedNorm(DenseNorm):
         return self._coimages(matrix[None], vector[None])[0]
 
     def sizes(self, matrices: Array, ceilings: Array | None = None) -> Array:
-        """Return the `largest_singular_values` of many matrices."""
         matrices = np.moveaxis(np.moveaxis(matrices, 1, -1).copy(), -1, 1)  # the modes run fastest
 
         def product(which: Array, x: Array, adjoint: bool) -> Array:

@@ -48,6 +48,8 @@ class LargeTransient:
         #: The curve that has the peak so far. It is proved last, since another may top it.
         self._held: Interpolant | None = None
         self._queue: list[tuple[float, int, int]] = []
+        #: The first tick at which a Lyapunov function may be tried again.
+        self._next_bound = 0
         is_large = self._powers.logs.size >= 2 * abreast.FEWEST and not self._powers.continuous
         #: Whether the steps of a short stretch are quicker side by side than by a polynomial.
         self._is_abreast = is_large and abreast.suits(self._snapshots)
@@ -120,7 +122,9 @@ class LargeTransient:
             return True
         # Octaves of few rows, well below the level, are quicker to search than to bound.
         is_quick = self._value(end) < 0.97 * level and self._snapshots.is_thinned(end)
-        if 0.9 * self._value(start) < self._value(end) < self._value(start) and not is_quick:
+        is_slow = 0.9 * self._value(start) < self._value(end) < self._value(start)
+        if is_slow and not is_quick and end >= self._next_bound:
+            self._next_bound = 16 * end  # an attempt costs as much as several early octaves
             return response.stays_within(end, level)
         return not self._snapshots.is_identity[1] and all(
             response.tail(end + phase) <= level for phase in self._phases

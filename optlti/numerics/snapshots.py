@@ -66,7 +66,8 @@ class Snapshots:
         share = powers.drop_far_entries() if self._sees_near_entries else 0.0
         self.left, self.right = (strips.held(x, share) for x in (powers.left, powers.right))
         # A full side is turned into a triangle, unless the response is its real part.
-        if isinstance(powers.power(0), Strips) and np.iscomplexobj(powers.left) != powers.is_real:
+        is_free = not self.norm.own_sides and np.iscomplexobj(powers.left) != powers.is_real
+        if isinstance(powers.power(0), Strips) and is_free:
             if not isinstance(self.left, Strips):
                 powers.left = np.asarray(np.linalg.qr(powers.left, mode="r"))
                 self.left = strips.held(powers.left, share)

@@ -1,6 +1,7 @@
 """The gain of a large system whose A is sparse, by products with vectors."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Self
@@ -139,6 +140,14 @@ def is_sparse(A: Entries) -> bool:
 def typical_row(side: Array) -> Array:
     """Return the row whose removal makes outputs sparse, if they are measured from an average."""
     return np.sort(side, axis=0)[len(side) // 2, None]
+
+
+def product_with(C: Entries) -> Callable[[Array], Array]:
+    """Return the quickest way to multiply columns by C."""
+    row = typical_row(C) if isinstance(C, np.ndarray) else np.zeros((1, C.shape[1]))
+    if not (row.any() and sparse.issparse(rest := as_suits(C - row))):
+        return as_suits(C).__matmul__
+    return lambda X: rest @ X + row @ X
 
 
 def as_suits(side: Entries) -> Entries:

@@ -12,7 +12,7 @@ from scipy import sparse
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.snapshots import PROBES
-from optlti.numerics.sparse_gain import as_suits, typical_row
+from optlti.numerics.sparse_gain import product_with, typical_row
 from optlti.numerics.turned import Turned
 
 #: The most steps. Rounding moves a response that has a double pole by ε times their square.
@@ -26,9 +26,9 @@ class Stepped:
     """Stands in for `Powers`. Times that are too far apart for steps go to the `later` one."""
 
     def __init__(self, A: Array, B: Array, C: Array, later: Turned) -> None:
-        self._row, self._later, self._B = typical_row(C), later, np.ascontiguousarray(B)
-        self._A, self._C = sparse.csr_array(A), as_suits(C - self._row)
-        work = self._A.nnz + self._C.size / (1 if sparse.issparse(self._C) else 25)
+        self._later, self._B = later, np.ascontiguousarray(B)
+        self._A, self._seen = sparse.csr_array(A), product_with(C)
+        work = self._A.nnz + min(np.count_nonzero(C - typical_row(C)), C.size / 25)
         #: How many steps take as long as one time of `later`.
         self._worth = 0.06 * A.size / work
         self._restart(thins=True)
@@ -50,8 +50,7 @@ class Stepped:
 
     def _step(self) -> None:
         k, X = len(self._squares), self._states
-        h = self._C @ X
-        h += self._row @ X
+        h = self._seen(X)
         squares = np.einsum("ij,ij->j", h, h)
         if squares[self._kept :].sum() > _MISSED * (total := squares.sum()):
             self._restart(thins=False)

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import linalg
 
 from optlti.core.checks import Array
-from optlti.numerics.large_norms import MixedNorm
+from optlti.numerics.large_norms import Abreast
 from optlti.numerics.norms import energies
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.strips import Strips, inner
@@ -194,7 +194,7 @@ class Interpolant:
 
     def doubtful(self, pieces: list[Piece], level: float) -> list[Piece]:
         """Return the pieces but for those that are within `level`, if many are quicker at once."""
-        if not isinstance(self._norm, MixedNorm):
+        if not isinstance(self._norm, Abreast):
             return pieces
         weights, errors = zip(*(self._control(*piece) for piece in pieces), strict=True)
         rooms = np.repeat(level - np.array(errors), len(NODES))

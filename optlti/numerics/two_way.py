@@ -67,16 +67,22 @@ def _trimmed(power: Array) -> Array:
     return strips.held(np.where(abs(X) > _FAR * abs(X).max(), X, 0), _FAR)
 
 
+def along_chain(A: Array) -> Array | None:
+    """Return an order of the states in which A is a narrow band, if there is one."""
+    if np.count_nonzero(A) > _REACH * len(A):
+        return None
+    states = reverse_cuthill_mckee(sparse.csr_array(A))
+    offsets = np.subtract(*np.argsort(states)[np.array(A.nonzero())])
+    return states if abs(offsets).max(initial=0) <= _REACH else None
+
+
 def two_way(
     form: Triangular, A: Array, left: Array, right: Array, coarse: bool
 ) -> BandPowers | None:
     """Return left·Aᵏ·right with all in their order along the chain, if A is a narrow band then."""
-    if np.count_nonzero(A) > _REACH * len(A):
+    if (states := along_chain(A)) is None:
         return None
-    states = reverse_cuthill_mckee(sparse.csr_array(A))
     A = A[np.ix_(states, states)]
-    if abs(np.subtract(*A.nonzero())).max(initial=0) > _REACH:
-        return None
     form = replace(form, basis=form.basis[:, states], inverse=form.inverse[:, :, states])
     left, right = (x[:, states] for x in (left, right.T))
     left, right = (x[np.argsort((x != 0).argmax(axis=1), kind="stable")] for x in (left, right))

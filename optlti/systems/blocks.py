@@ -19,6 +19,7 @@ from optlti.numerics.gains import SchurTransfer, Transfer, gain_function
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS, TRUSTED, Poles, from_roots
 from optlti.numerics.powers import Powers
+from optlti.numerics.rational_krylov import Span
 from optlti.numerics.triangular import Triangular, form_round, lapack_form
 from optlti.spectra.modes import Modes
 
@@ -40,6 +41,9 @@ class Blocks:
 
     #: For a lone block that is similar to a batch of small ones: those, and the change of basis.
     similar: tuple[Triangular, Mixing] | None = None
+
+    #: For a lone block whose powers are those of a small form in a basis of matrices: the two.
+    spanned: tuple[Triangular, Span] | None = None
 
     #: For a lone block of a sparse network: quick products with the basis of its `state_schur`,
     #: and with the inverse of that.

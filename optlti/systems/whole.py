@@ -7,7 +7,7 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.numerics import exact
 from optlti.numerics.crests import Gains
 from optlti.numerics.pairs import Mixing
@@ -22,7 +22,7 @@ from optlti.systems.form import Form
 from optlti.systems.lone import Lone
 from optlti.systems.realization import Frame, frame, wired
 from optlti.systems.sparse_realization import grounded
-from optlti.systems.stored import stored_block
+from optlti.systems.stored import Stored, stored_block
 from optlti.systems.wiring import Wiring
 
 #: The most states of such a block. Its powers take several gigabytes at that size.
@@ -144,11 +144,7 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
     if form.loop.is_affine and components(problem.sparse_matrix())[0].max() + 1 == problem.n:
         block = acyclic(form, M, B, C, of_state)
     else:
-        matrix = wired(Frame(form.loop.round_each(M.toarray()[None])[0], into, out), order, wiring)
-        rounding = form.blocks(problem.spectrum.modes()).sensitivity.max()
-        if form.stable and rounding > TRUSTED:
-            matrix = _exactly(form, M.toarray(), matrix, rounding)
-        block = stored_block(matrix, order * M.shape[0], form.continuous)
+        block = closed_round(form, M.toarray(), into, out, wiring)
     if form.stable and not block.stable:
         raise ValueError(
             f"The system is stable, but {problem!r} is so far from normal, or so near "
@@ -168,6 +164,17 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
     known = Known(wired(frame(form, problem, "deviations"), order, wiring), schur)
     known.bases = block.bases and (there @ block.bases[0], block.bases[1] @ back)
     return known
+
+
+def closed_round(
+    form: Form, M: Array, into: Entries | None, out: Entries | None, wiring: Wiring | None
+) -> Stored:
+    """Return the loop round M as a plain block, between the sides that `wired` takes."""
+    matrix = wired(Frame(form.loop.round_each(M[None])[0], into, out), form.order, wiring)
+    rounding = form.blocks(form.spectrum.modes()).sensitivity.max()
+    if form.stable and rounding > TRUSTED:
+        matrix = _exactly(form, M, matrix, rounding)
+    return stored_block(matrix, form.order * len(M), form.continuous)
 
 
 def _deviations(order: int, n: int) -> LinearOperator:
