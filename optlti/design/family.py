@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,19 @@ from optlti.systems.system import System, own_system
 Rank = tuple[int, float]
 
 
+def _is_built_in(method: object) -> bool:
+    return str(getattr(method, "__module__", None)).startswith("optlti.")
+
+
+def unwrapped(
+    method: Callable[..., LTI], options: Mapping[str, Any]
+) -> tuple[Callable[..., LTI], dict[str, Any]]:
+    """Return a built-in method out of a `functools.partial`, whose keywords join the options."""
+    if isinstance(method, partial) and not method.args and _is_built_in(method.func):
+        return method.func, {**method.keywords, **options}
+    return method, dict(options)
+
+
 @dataclass(frozen=True)
 class Factory:
     """A method with all but its parameters chosen."""
@@ -33,6 +46,8 @@ class Factory:
     shared: Shared = field(default_factory=Shared, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        method, options = unwrapped(self.method, self.options)
+        self.__dict__.update(method=method, options=options)
         if not callable(self.method) or isinstance(self.method, LTI):
             raise TypeError(
                 "Give the method itself, as in tune(ol.heavy_ball, problem), not a system. Its "

@@ -22,8 +22,9 @@ from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.progress import progress, sweep
-from optlti.design.family import Factory
+from optlti.design.family import Factory, unwrapped
 from optlti.design.figures import QUANTITIES
+from optlti.design.mixed.maps import Peaks, surveyor
 from optlti.design.mixed.shared import Shared
 from optlti.design.mixed.survey import Survey
 from optlti.design.probes import is_isotropic
@@ -69,10 +70,10 @@ class ParameterMap:
         For each β, the α at which the method first turns unstable, to ten digits; NaN if the grid
         does not cross it.
     estimated : bool
-        Whether the values are variances summed by a quadrature rule for the spectrum, or the humps
-        or settling times of over 32 states whose modes mix. Those are lower bounds: most are the
-        true value, and a few that ring are some per cent below it. `hump` or `settling_time`
-        itself as the `quantity` takes a full analysis at each point.
+        Whether the values are variances summed by a quadrature rule for the spectrum, or the H∞
+        norms, humps or settling times of over 32 states whose modes mix. Those are lower bounds:
+        most have four digits, and a few that ring are some per cent low. With the analysis itself
+        as the `quantity`, such as `hump`, each point takes a full one.
     """
 
     alpha: Array
@@ -170,7 +171,7 @@ def parameter_map(
         and `beta` and returns a system or a plain LTI model.
     {problem}
     quantity : {"variance", "rate", "hinf", "hump", "settling"} or callable
-        A callable is given each stable system.
+        A callable is given each stable system. It may return None, as `certify` does for no bound.
     alpha, beta : array_like, optional
         The ascending grid; by default 48 values each, with α past instability, and β in [0, 1)
         or, on a complex spectrum, in (−1, 1).
@@ -193,7 +194,7 @@ def parameter_map(
     >>> ol.parameter_map(ol.heavy_ball, ol.interval(1, 9), "rate", alpha=[0.25], beta=[0.25]).values
     array([[0.5]])
     """
-    problem = as_problem(problem)
+    problem, (method, options) = as_problem(problem), unwrapped(method, options)
     name = getattr(quantity, "__name__", "value").strip("<>")
     if not callable(quantity):
         name = checks.option("quantity", quantity, QUANTITIES)
@@ -238,13 +239,13 @@ def parameter_map(
         measure = build.shared.variance
     true = partial(build.shared.growth, share=_RATES)
     each, seen = (true, None) if quantity == "rate" else (growth, measure)
-    survey = Survey.of(first, quantity)
+    survey = surveyor(first, quantity)
     row = partial(_row, member, growth, each, None if survey else seen, alpha)
     rows = sweep(row, beta.tolist(), executor, "map")
     values, growths, edge = map(np.array, zip(*rows, strict=True))
     if survey and (stable := growths < 0).any():
         points = np.stack([*np.meshgrid(alpha, beta), growths], axis=2)[stable]
-        order = np.argsort(points[:, 2])  # those that take as long go together
+        order = survey.order(points[:, 2])
         parts = np.array_split(points[order], math.ceil(len(order) / survey.count))
         found = sweep(partial(_surveyed, member, survey, measure), parts, executor, name)
         values[stable], estimated = np.concatenate(found)[np.argsort(order)], True
@@ -301,15 +302,15 @@ def _by_rule(sums: Spectrum, system: System) -> float:
     return abs(sums.sum(ByModes(system, "transfer", "modal").kernel(VARIANCE)))
 
 
-def _value(measure: Callable[..., float], system: Model) -> float:
+def _value(measure: Callable[..., float | None], system: Model) -> float:
     try:
-        return float(measure(system))
+        return math.inf if (value := measure(system)) is None else float(value)
     except OverflowError:
         return math.inf
 
 
 def _surveyed(
-    member: Member, survey: Survey, measure: Callable[..., float], points: Array
+    member: Member, survey: Survey | Peaks, measure: Callable[..., float], points: Array
 ) -> Array:
     """Return the figure at each row (α, β, growth), by an analysis where the survey has none."""
     found = survey([member(alpha, beta) for alpha, beta, _ in points.tolist()], points[:, 2])

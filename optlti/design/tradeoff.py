@@ -189,8 +189,8 @@ def tradeoff(
     ----------
     methods : callable or list of them
         Built-in methods such as `heavy_ball`; or, with bounds, any function
-        ``method(problem, **parameters)`` that returns a system. In a list, a method with bounds of
-        its own is a pair ``(method, bounds)``.
+        ``method(problem, **parameters)`` that returns a system. A method with bounds of its own
+        is a pair ``(method, bounds)``.
     {problem}
     bounds : dict, optional
         The range (low, high) of each parameter, for every method that is not in such a pair.
@@ -220,7 +220,8 @@ def tradeoff(
     array([707.4, ...])
     """
     problem, points = as_problem(problem), checks.whole("points", points, 2, 10_000)
-    listed = [methods] if callable(methods) else as_list(methods)
+    is_pair = isinstance(methods, tuple) and any(isinstance(x, Mapping) for x in methods)
+    listed: list[Any] = [methods] if callable(methods) or is_pair else as_list(methods)
     families = [method if isinstance(method, tuple) else (method, bounds) for method in listed]
     if not families:
         raise ValueError("methods is empty; give at least one, such as `heavy_ball`.")
@@ -240,9 +241,10 @@ def tradeoff(
     ]
     members = [front.systems[0] for front in fronts]
     named = [one for one in _named(factories[0], members) if measures["rate"](one) < 1]
-    bounded = bool(named) and transform is None and not (options.get("delta") or certified)
+    bounded = bool(named) and transform is None and not certified
     bounded = bounded and all(
         factory.method in CLASSICAL
+        and not factory.options.get("delta")
         and is_isotropic(one)
         and one.method.output in ("iterate", "previous")
         for factory, one in zip(factories, members, strict=True)

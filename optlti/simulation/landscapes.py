@@ -126,7 +126,12 @@ class Custom(_Preconditioning):
 
 
 def _returned(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:  # such as a value together with its gradient
+        raise TypeError(
+            f"`{name}` returned a ragged {type(value).__name__}; return only the {name}."
+        ) from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"`{name}` returned {value!r}; it must return real numbers.")
     if array.shape != shape and array.squeeze().shape != tuple(k for k in shape if k != 1):

@@ -1,4 +1,4 @@
-"""Maps of the hump and the settling time where the modes mix, against dense powers."""
+"""Maps of transients and peak gains where the modes mix, against dense powers and solves."""
 
 import math
 import pickle
@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from oracles import draws, norms_of_powers
 from scipy.linalg import expm
+from scipy.optimize import minimize_scalar
 
 import optlti as ol
-from optlti.design.mixed.survey import Survey
+from optlti.design.mixed.maps import surveyor
 
 N, s = 20, ct.tf("s")
 
@@ -111,7 +112,42 @@ def test_other_members_are_left_to_the_analysis():
 
 def test_a_worker_can_take_a_survey():
     member = ol.heavy_ball(preconditioned(np.random.default_rng(0)))
-    survey, member = pickle.loads(pickle.dumps((Survey.of(member, "hump"), member)))
+    survey, member = pickle.loads(pickle.dumps((surveyor(member, "hump"), member)))
     assert survey([member], [-1.0]) == pytest.approx(
         [norms_of_powers(member.realize().A, 30).max()]
     )
+
+
+def peak_gain(system):
+    """Climb the highest crests on a grid that has all the resonances."""
+    A, B, C = (plain := system.realize()).A, plain.B, plain.C
+
+    def loss(omega):
+        return -np.linalg.norm(C @ np.linalg.solve(np.exp(1j * omega) * np.eye(len(A)) - A, B), 2)
+
+    grid = np.unique(np.r_[np.linspace(0, np.pi, 40), abs(np.angle(ol.poles(system)))].round(5))
+    losses, ends = np.array(list(map(loss, grid))), np.pad(grid, 1, "edge")
+    crests = [minimize_scalar(loss, bounds=ends[[k, k + 2]]).fun for k in losses.argsort()[:4]]
+    return -min(losses.min(), *crests)
+
+
+@pytest.mark.parametrize("build", [preconditioned, directed, chain, lambda rng: directed(rng, 66)])
+@pytest.mark.parametrize("seed", draws(1))
+def test_peak_gains(build, seed):
+    problem = build(rng := np.random.default_rng(seed))
+    alpha, beta = np.sort(rng.uniform(0.05, 1.5, 2)) / problem.L, np.sort(rng.uniform(0, 0.9, 2))
+    found = ol.parameter_map(ol.heavy_ball, problem, "hinf", alpha=alpha, beta=beta)
+    assert found.estimated or found.rates.min() >= 1
+    for i, j in np.argwhere(found.rates < 1)[-2:]:
+        expected = peak_gain(ol.heavy_ball(problem, alpha=alpha[j], beta=beta[i]))
+        assert found.values[i, j] == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_gain_in_which_the_modes_cancel():
+    M = 10 * np.eye(30) - np.eye(30, k=1) - np.eye(30, k=-1)
+
+    def across(system):
+        return system.with_noise(nodes=[0]).with_output(nodes=[29])
+
+    found = ol.parameter_map(ol.heavy_ball, M, "hinf", alpha=[0.05], beta=[0], transform=across)
+    assert found.values.item() == pytest.approx(np.linalg.inv(0.05 * M)[29, 0], rel=1e-6, abs=0)

@@ -1,4 +1,5 @@
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -235,3 +236,22 @@ def test_the_rate_of_a_fast_flow():
         ol.accelerated_flow, ol.interval(1e4, 1e6), "rate", bounds={"damping": (1, 1000)}
     )
     assert best.parameters["damping"] == pytest.approx(200, rel=1e-6)
+
+
+def test_a_partial_of_a_built_in_method_is_that_method():
+    fixed = ol.tune(partial(ol.heavy_ball, alpha=0.01), ol.interval(1, 9), "rate")
+    assert fixed.beta == pytest.approx((1 - 0.1) ** 2)
+    found = ol.parameter_map(partial(ol.sgd, weight_decay=1), [[1]], "rate", lr=[0.1], momentum=[0])
+    assert found.values.item() == pytest.approx(0.8)
+
+
+def test_a_lone_method_with_its_bounds():
+    (front,) = ol.tradeoff((ol.gradient_descent, {"alpha": (0.01, 0.1)}), [[2]], points=2).fronts
+    assert front.rates[0] == pytest.approx(0.8)
+
+
+def test_a_map_of_a_bound_that_may_be_missing():
+    found = ol.parameter_map(
+        ol.heavy_ball, [[1]], lambda one: one.beta or None, alpha=[1], beta=[0, 0.5]
+    )
+    assert found.values.ravel().tolist() == [np.inf, 0.5]

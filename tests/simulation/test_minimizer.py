@@ -66,3 +66,8 @@ def test_weight_decay_counts_in_the_gradient():
         assert ol.simulate(method, 300, start=0, minimizer=best, **own).distance[-1] < 1e-9
         with pytest.raises(ValueError, match="plus the weight decay"):
             ol.simulate(method, 3, minimizer=6, **own)
+
+
+def test_a_gradient_that_comes_with_its_value_is_named():
+    with pytest.raises(TypeError, match="return only the gradient"):
+        ol.simulate(ol.heavy_ball(np.eye(2)), 5, gradient=lambda x: (x @ x, x), minimizer=[0, 0])

@@ -76,3 +76,7 @@ class Gains(ABC):
         """Return the gains of which a stable member's peak is the largest; always as many."""
         found = self._crests(coefficients(system.form.loop))[1]
         return np.r_[found, np.full(2 + CRESTS - len(found), found.min())]
+
+    def peak(self, system: System) -> float:
+        """Return a stable member's peak gain to about four digits, from below; or else NaN."""
+        return float(self.pieces(system).max())

@@ -4,14 +4,19 @@ That is a lower bound. It has the true value and slope wherever the directions h
 vectors of the peak, so a search that adds those at each proposal converges in a few rounds.
 """
 
+import math
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 
 from optlti.core.checks import Array
 from optlti.design.mixed.by_frequency import coefficients, on_axis
 from optlti.design.mixed.crests import CRESTS, Gains
+from optlti.design.mixed.leading import leading_norms
 from optlti.design.stability import roots
 from optlti.numerics import pairs
-from optlti.numerics.krylov import largest_eigenvalues
+from optlti.numerics.krylov import largest_eigenvalues, start_vector
 from optlti.systems.system import System
 
 #: The most directions that are kept, the latest ones.
@@ -19,6 +24,9 @@ _DIRECTIONS = 24
 
 #: The resonances that are looked at for a peak that the directions miss.
 _SUSPECTS = 24
+
+#: Directions that come this close to a gain have found its crest, in at most so many lessons.
+_CLOSE, _LESSONS = 3e-3, 8
 
 
 class Directions(Gains):
@@ -34,7 +42,8 @@ class Directions(Gains):
             side.coordinates[1] if side.power is None else np.eye(len(values))
             for side in wiring.normal
         )
-        self._sizes = self._weights * np.prod([np.linalg.norm(x, axis=1) for _, x in general], 0)
+        self._lengths = np.prod([np.linalg.norm(x, axis=1) for _, x in general], 0)
+        self._sizes = self._weights * self._lengths
         #: Pairs of directions, each with the mode that it is most along.
         self._known: list[tuple[Array, Array, int]] = []
         order = np.argsort(np.where(values.imag >= 0, values.real, np.nan))
@@ -63,30 +72,81 @@ class Directions(Gains):
         H = pairs.applied(self._table.T, self._responses(table, nu.ravel()).T).T
         return np.linalg.svd(H.reshape(-1, *self._shape), compute_uv=False)[:, 0].reshape(nu.shape)
 
+    def _suspects(self, table: Array, lowest: float) -> Array:
+        """Return the ν of the modes that resonate most, well apart and above the `lowest`."""
+        poles = roots(table[0] + self._values[:, None] * table[1])
+        nearest = np.take_along_axis(poles, (poles.real / abs(poles)).argmax(1)[:, None], 1)[:, 0]
+        p0, p1, N0, N1 = on_axis(table, nu := nearest.imag)
+        heights = self._sizes * abs((N0 + N1 * self._values) / (p0 + p1 * self._values))
+        heights = np.where(abs(nu) > lowest, heights, 0)
+        chosen: list[float] = []
+        while len(chosen) < _SUSPECTS and heights.max() > 0:
+            chosen.append(place := abs(nu[heights.argmax()]))
+            heights[abs(abs(nu) - place) <= -nearest.real / 4] = 0
+        return np.array(chosen)
+
+    def _true(self, table: Array, nu: Array) -> Array:
+        return pairs.gains(self._left, self._responses(table, nu).T[..., None, None], self._right)
+
+    @cached_property
+    def _products(self) -> tuple[Array, Array, float]:
+        """The factors of GᴴG between the responses, for sides of size 1, and that unit."""
+        units = [abs(side).max() or 1 for side in (self._left, self._right)]
+        left, right = self._left / units[0], self._right / units[1]
+        return right, left @ left.conj().T, math.prod(units)
+
+    def _leading(self, table: Array, nu: Array, level: float) -> Array:
+        """Return the true gains that are the highest, or near a `level`, and less for the rest."""
+        if min(self._left.shape[1], self._right.shape[1]) < pairs.WIDE or not level > 0:
+            return self._true(table, nu)
+        right, gram, unit = self._products
+        h, back = self._responses(table, nu).T * (unit / level), right.T
+
+        def maps(which: Array) -> Callable[[Array], Array]:
+            def product(X: Array) -> Array:
+                y = pairs.applied(gram, h[:, which] * pairs.applied(right, X.T))
+                return pairs.applied(back, h[:, which] * y.conj()).conj().T
+
+            return product
+
+        start = start_vector(right.shape[1])[:, 0] + 0j
+        return level * leading_norms(maps, start, np.zeros(len(nu), int), np.ones(1), True)
+
+    def _take(self, table: Array, nu: Array, true: Array, ends: Array) -> None:
+        """Learn the directions of the highest of these true gains."""
+        for k in np.argsort(true)[-2 - CRESTS :]:
+            self._add(self._responses(table, nu[k, None])[0] / true[k])
+            self._remember(nu[k], ends)
+        self._project()
+
     def learn(self, system: System, nu: float | None = None) -> bool:
         table = coefficients(system.form.loop)
         places, seen = self._crests(table)
         ends = places[:2]
-        if nu is None:
-            poles = roots(table[0] + self._values[:, None] * table[1])
-            nearest = abs(
-                np.take_along_axis(poles, (poles.real / abs(poles)).argmax(1)[:, None], 1).imag
-            )
-            p0, p1, N0, N1 = on_axis(table, nearest[:, 0])
-            heights = self._sizes * abs((N0 + N1 * self._values) / (p0 + p1 * self._values))
-            suspects = np.unique(nearest[np.argsort(-heights)[:_SUSPECTS]].astype(np.float32))
-            places = np.r_[places, suspects[suspects > ends[0]]]
-        else:
-            places = np.clip([nu], *ends)
-        h = self._responses(table, places)
-        true = pairs.gains(self._left, h.T[..., None, None], self._right)
+        places = (
+            np.r_[places, self._suspects(table, ends[0])] if nu is None else np.clip([nu], *ends)
+        )
+        true = self._true(table, places)
         is_missed = (true > self._reduced(table, places) * (1 + 1e-10)) & (true > 0.9 * seen.max())
-        missed = np.flatnonzero(is_missed)
-        for k in missed[np.argsort(true[missed])[-2 - CRESTS :]]:
-            self._add(h[k] / true[k])
-            self._remember(places[k], ends)
-        self._project()
+        self._take(table, places[is_missed], true[is_missed], ends)
         return bool(true.max() > seen.max() * (1 + 1e-9))
+
+    def peak(self, system: System) -> float:
+        table = coefficients(system.form.loop)
+        for lesson in range(_LESSONS):
+            places, seen = self._crests(table)
+            ends, top = places[:2], seen.max()
+            places = np.r_[places, self._suspects(table, ends[0])]
+            if not top > 1e-10 * (abs(self._responses(table, places)) @ self._lengths).max():
+                break  # the modes cancel
+            true = self._leading(table, places, top)
+            # At first, a gain that comes near the top may be the flank of a higher crest.
+            floor = top if lesson > 1 else np.maximum(self._reduced(table, places), 0.95 * top)
+            if not len(missed := np.flatnonzero(true > floor * (1 + _CLOSE))):
+                return float(max(true.max(), top))
+            best = missed[np.argsort(true[missed])[-2:]]
+            self._take(table, places[best], true[best], ends)
+        return math.nan
 
     def _add(self, h: Array) -> None:
         def forward(x: Array) -> Array:

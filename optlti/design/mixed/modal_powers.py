@@ -12,6 +12,7 @@ import numpy as np
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array
+from optlti.design.mixed.leading import Maps
 from optlti.design.peaks import SETTLED
 from optlti.numerics.krylov import start_vector
 from optlti.problems.base import Problem
@@ -107,7 +108,7 @@ class ModalPowers:
         """Return the rows whose products with these are the squared lengths of their states."""
         return (X.reshape(-1, len(self._basis.into)) @ self._basis.into).reshape(X.shape)
 
-    def squared(self, members: Array, steps: Array) -> Callable[[Array], Callable[[Array], Array]]:
+    def squared(self, members: Array, steps: Array) -> Maps:
         """Return, for any choice of these members and steps, (Aᵏ)ᵀAᵏ as a map of `dual` rows."""
         powers = [np.zeros_like(A[members]) + self._identity for A in self._ladder[0]]
         for level in range(int(steps.max()).bit_length()):

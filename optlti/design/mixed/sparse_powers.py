@@ -9,6 +9,7 @@ from scipy import sparse
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array
+from optlti.design.mixed.leading import Maps
 from optlti.design.mixed.modal_powers import Outline
 from optlti.design.peaks import SETTLED
 from optlti.numerics.krylov import start_vector
@@ -179,7 +180,7 @@ class SparsePowers:
         """Return the rows whose products with these are the squared lengths of their states."""
         return X
 
-    def squared(self, members: Array, steps: Array) -> Callable[[Array], Callable[[Array], Array]]:
+    def squared(self, members: Array, steps: Array) -> Maps:
         """Return, for any choice of these members and steps, (Aᵏ)ᵀAᵏ as a map of rows."""
 
         def chosen(which: Array) -> Callable[[Array], Array]:

@@ -8,32 +8,29 @@ lower bound, and is the true one unless a step that was not tried stands out fro
 import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array
+from optlti.design.mixed.leading import TOLERANCE, leading_norms
 from optlti.design.mixed.modal_powers import Eigenvectors, ModalPowers, Outline
 from optlti.design.mixed.sparse_powers import Links, SparsePowers
 from optlti.design.peaks import SETTLED
 from optlti.systems.plain import Model
 from optlti.systems.system import System
-from optlti.systems.whole import MAX_STATES
 
 Powers: TypeAlias = ModalPowers | SparsePowers
 
 #: Steps, each with the place of a member.
 Asked: TypeAlias = list[tuple[int, int]]
 
-#: Up to so many states the analyses are quick, and past this order the powers of the modes are not.
-_FEWEST, _ORDER = 32, 8
+#: Past this order, the powers of the modes are slow.
+_ORDER = 8
 
 #: A member has so many norms found in a round, or more if it has needed many, in so many rounds.
 _TRIED, _ROUNDS = 4, 16
-
-#: The share by which a norm may be higher than it is found, and the most products for one.
-_TOLERANCE, _PRODUCTS = 1e-4, 60
 
 #: So many entries of states are multiplied together.
 _ENTRIES = 60_000
@@ -53,19 +50,14 @@ class Survey:
         self._early = problem.n**2 / (8 * (links.matrix.nnz + 2 * problem.n))
         is_worth = self._early > (6 if self._basis else 0.3)
         self._links = links if is_worth and not form.continuous else None
+        #: Whether there is a way for such members at all.
+        self.serves = bool(self._basis or self._links)
         #: How many members are best taken together.
         self.count = min(max(600_000 // (problem.n * form.order**2), 4), 64)
 
-    @classmethod
-    def of(cls, first: Model, quantity: object) -> Self | None:
-        """Return it, if the quantity is one of the two and the modes mix."""
-        if not (quantity in ("hump", "settling") and isinstance(first, System)):
-            return None
-        states = first.form.order * first.problem.spectrum.size
-        if first.problem.is_normal or not _FEWEST < states <= MAX_STATES:
-            return None
-        found = cls(first, quantity == "hump")
-        return found if found._basis or found._links else None
+    def order(self, growths: Array) -> Array:
+        """Return the order in which to take the points of a map: those as slow go together."""
+        return np.argsort(growths)
 
     def __call__(self, members: Sequence[Model], growths: Array) -> Array:
         """Return the figure of each stable member with its log rate; NaN where it can't tell."""
@@ -101,7 +93,11 @@ class Survey:
             going = sorted({k for _, k in asked})
             found[going] = [curves[k].level for k in going]
             for powers, part in self._batches(kinds, asked):
-                norms = _norms(powers, part, found, self._for_peak)
+                steps, members = np.transpose(part)
+                maps = powers.squared(members, steps)
+                norms = leading_norms(
+                    maps, powers.start, members, found, self._for_peak, powers.dual
+                )
                 for (step, k), norm in zip(part, norms, strict=True):
                     curves[k].record(step, norm)
         found[list(curves)] = [curve.figure for curve in curves.values()]
@@ -187,7 +183,7 @@ class _Curve:
         is_open = (gaps > 0) & (steps >= (1 if self._for_peak else steps[best]))
         slope, most = self._leeway(tried, places[best], likely)
         first, picked = [best] if self._for_peak else [best, best + 1], []
-        ceiling = math.log(self.level) + _TOLERANCE
+        ceiling = math.log(self.level) + TOLERANCE
         for count in range(_TRIED + len(tried) // 8 if len(tried) else len(first)):
             hopes = likely + np.minimum(slope * gaps, most) + gaps * np.minimum(3 * gaps, 0.7)
             hopes[~is_open | (steps > self._budget)] = -math.inf
@@ -207,44 +203,3 @@ class _Curve:
         bends = abs(np.diff(np.diff(ratios) / np.diff(tried[is_near])))
         top = ratios.max() + _ROUGH / 2 + np.ptp(ratios) / 4
         return 2 * bends.max(), (self._logs + top - likely).clip(0)
-
-
-def _norms(powers: Powers, asked: Asked, levels: Array, for_peak: bool) -> Array:
-    """Return a lower bound on each norm, which is the norm itself where that decides a figure.
-
-    A recurrence ends once its start has under 10⁻⁵ of the usual part in any direction beyond the
-    member's level; see `krylov._bounds`. The levels of a hump rise with the norms found.
-    """
-    steps, members = np.transpose(asked)
-    count, size, chosen = len(members), len(powers.start), powers.squared(members, steps)
-    which, found, due = np.arange(count), np.zeros(count), 3
-    image, product = np.tile(powers.start, (count, 1)), chosen(which)
-    vector, (alphas, betas) = 0 * image, np.zeros((2, count, _PRODUCTS + 1))
-    for done in range(_PRODUCTS + 1):
-        dual = powers.dual(image)
-        betas[which, done] = beta = np.sqrt(np.vecdot(image, dual).clip(0))
-        if done == due:
-            due, a, b = min(due + 1 + due // 4, _PRODUCTS), alphas[which], betas[which]
-            T = np.zeros((len(which), done * done))
-            T[:, :: done + 1], T[:, done :: done + 1] = a[:, :done], b[:, 1:done]
-            squares = np.linalg.eigvalsh(np.nan_to_num(T).reshape(-1, done, done))[:, -1]
-            found[which] = norms = np.sqrt(squares.clip(0))
-            np.maximum.at(levels, members[which], norms * for_peak)
-            own, pivots, unseen = levels[members[which]], math.inf, np.zeros(len(which))
-            ceilings = np.where(norms > own, 1.2 * norms, own * (1 + _TOLERANCE)) ** 2
-            for k in range(done):
-                pivots = ceilings - a[:, k] - b[:, k] ** 2 / pivots
-                unseen += np.log(pivots / b[:, k + 1])
-            if done == _PRODUCTS or not (left := unseen < math.log(1e5 * size**0.5)).any():
-                break
-            if not left.all():
-                which, image, dual, vector, beta = (
-                    x[left] for x in (which, image, dual, vector, beta)
-                )
-                product = chosen(which)
-        scale = 1 / (beta + (beta == 0))[:, None]
-        previous, vector, dual = vector, image * scale, dual * scale
-        image = product(dual)
-        alphas[which, done] = alpha = np.vecdot(image, dual)
-        image -= alpha[:, None] * vector + beta[:, None] * previous
-    return found
