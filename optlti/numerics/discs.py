@@ -11,14 +11,15 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import SuperLU, norm
+from scipy.sparse.linalg import norm
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.frequency import differences
 from optlti.numerics.krylov import UNSEEN, start_vector
 from optlti.numerics.poles import EPS
-from optlti.numerics.sparse_gain import SparseSystem, factors_of
+from optlti.numerics.sparse_gain import SparseSystem
+from optlti.numerics.sparse_lu import Factoring
 
 #: A factorization costs about as much as this many solves; and the most solves with one.
 _FACTORING, _MOST_SOLVES = 20, 400
@@ -69,7 +70,7 @@ class Pencil:
             rest = self._at(np.r_[np.zeros(system.sums), -system.diagonal.values[0]])
             rows = sparse.diags_array(1.0 * own) + sparse.diags_array(1.0 * self._adjoint) @ rest
             self._slope, self._last = sparse.csr_array(rows), math.pi
-        self._start = start_vector(len(own))[:, 0]
+        self._start, self._factoring = start_vector(len(own))[:, 0], Factoring(len(own))
 
     def is_sparse(self, most: float) -> bool:
         """Return whether the factors have fewer entries than the `most`."""
@@ -77,7 +78,7 @@ class Pencil:
 
     @cached_property
     def _fill(self) -> int:
-        return self._factored(self._system.gaps(np.array([1 / math.e]))[0])[0].nnz
+        return self._factoring(self._at(self._system.gaps(np.array([1 / math.e]))[0])).lu.nnz
 
     def crossings(self) -> Iterator[float]:
         """Yield, in ascending order, every ν at which the gain may equal the level."""
@@ -106,19 +107,16 @@ class Pencil:
         diagonal = np.r_[gaps, gaps.conj(), np.zeros(sum(self._system.D.shape))]
         return self._constant + sparse.diags_array(diagonal, format="csr")
 
-    def _factored(self, gaps: Array) -> tuple[SuperLU, Array]:
-        return factors_of(self._at(gaps), len(self._start))
-
     def _radius(self, omega: float, gaps: Array, wanted: float) -> float:
         """Return the radius of a free disc. It grows with each solve, but ever more slowly."""
         try:
-            factors, rows = self._factored(gaps)
+            factors = self._factoring(self._at(gaps))
         except RuntimeError:  # it is singular here
             return 0.0
         turn = 1 if self._continuous else np.where(self._adjoint, np.exp(-1j * omega), 1)
         x, stretch, radius = self._start, float(UNSEEN), 0.0
         for k in range(1, _MOST_SOLVES):
-            x = factors.solve((turn * (self._slope @ x) + 0j)[rows])
+            x = factors.solve(turn * (self._slope @ x))
             if not 0 < (size := np.linalg.norm(x)) < math.inf:
                 break
             x, stretch, before = x / size, stretch + math.log(size), radius

@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics.sparse_gain import factors_of
+from optlti.numerics.sparse_lu import Factoring
 from optlti.numerics.triangular import substituted
 
 #: How many combinations of the columns stand for all.
@@ -74,6 +74,7 @@ class _Process:
         self._probes = rng.normal(0, PROBES**-0.5, (width, PROBES))
         self._probes = self._probes if width > PROBES else np.eye(width)
         self.X, self._rows = np.empty((width, most, n)), np.empty((most, len(self._tests)))
+        self._factoring = Factoring(n)
         self.count, self.length = 0, linalg.norm(self._sketch(B.T))
         self.add(B.T[:, None])
 
@@ -102,12 +103,12 @@ class _Process:
     def add_pole(self, z: complex, times: int) -> None:
         """Solve with the last matrix, and take in the real and the imaginary part."""
         M, n = self._M, self.X.shape[2]
-        factors, order = factors_of(sparse.csr_array(M - z * sparse.eye_array(n)), n)
+        factors = self._factoring(sparse.csr_array(M - z * sparse.eye_array(n)))
         for _ in range(times):
             Y = np.empty((len(self.X), 2, n))
             for start in range(0, len(Y), _RUN):
                 x = self.X[start : start + _RUN, self.count - 1].T
-                y = factors.solve((M @ x if abs(z) > 1 else x)[order] + 0j).T  # else it is near x
+                y = factors.solve(M @ x if abs(z) > 1 else x).T  # else it is near x
                 Y[start : start + _RUN, 0], Y[start : start + _RUN, 1] = y.real, y.imag
             self.add(Y)
 

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array, Entries
 from optlti.numerics import frequency
 from optlti.numerics.gains import Solve, Transfer
 from optlti.numerics.poles import Poles
+from optlti.numerics.sparse_lu import Factoring, Factors, of_triangle
 
 #: An entry of the factors counts as this many of the workspace, so that they fit in a cache.
 _COSTLY = 32
@@ -79,57 +78,30 @@ class SparseSystem(Transfer):
         gaps = self.gaps(nu)
 
         @lru_cache(1)
-        def factored(*which: int) -> tuple[SuperLU, Array | slice]:
+        def factored(*which: int) -> Factors:
             return self._factored(gaps[list(which)])
 
         def solve(which: Array, x: Array, adjoint: bool) -> Array:
-            factors, rows = factored(*which)
-            long = x.swapaxes(0, 1).reshape(len(x) * len(which), -1) + 0j
-            if adjoint:
-                long[rows] = factors.solve(long, "H")
-            else:
-                long = factors.solve(long[rows])
+            long = x.swapaxes(0, 1).reshape(len(x) * len(which), -1)
+            long = factored(*which).solve(long, adjoint)
             return long.reshape(len(which), len(x), *x.shape[2:]).swapaxes(0, 1)
 
         return solve
 
-    def _factored(self, gaps: Array) -> tuple[SuperLU, Array | slice]:
+    def _factored(self, gaps: Array) -> Factors:
         """Return the factors of one long matrix, in which no two frequencies are linked."""
         links = sparse.block_diag([self.links] * len(gaps), format="csr")
         matrix = sparse.diags_array(gaps.ravel(), format="csr") - links
-        if self.diagonal is self.poles:
-            return _lu(matrix.tocsc(), "NATURAL", 0.0), slice(None)
-        return factors_of(matrix, gaps.shape[1])
+        return of_triangle(matrix) if self.diagonal is self.poles else self._factoring(matrix)
+
+    @cached_property
+    def _factoring(self) -> Factoring:
+        return Factoring(self.B.shape[0])
 
     @cached_property
     def fill(self) -> int:
         """How many entries the factors have at one frequency."""
-        return self._factored(self.gaps(np.array([1 / math.e])))[0].nnz
-
-
-_lu = partial(splu, relax=1, panel_size=1, options={"SymmetricMode": True})
-
-
-def factors_of(matrix: sparse.csr_array, size: int) -> tuple[SuperLU, Array]:
-    """Factor a matrix that has square blocks of this size along its diagonal.
-
-    Its rows come in the order that is returned too, so that few pivots leave the diagonal.
-    """
-    starts = range(0, matrix.shape[0], size)
-    rows = np.hstack([k + _heaviest(matrix[k : k + size, k : k + size]) for k in starts])
-    return _lu(matrix[rows].tocsc(), "MMD_AT_PLUS_A", 0.01), rows
-
-
-def _heaviest(matrix: sparse.csr_array) -> Array:
-    """Return the order of the rows that gives the diagonal about its largest product.
-
-    After Duff and Koster, "On algorithms for permuting large entries to the diagonal of a sparse
-    matrix". An integrator's own entry is zero at rest.
-    """
-    costs = sparse.csr_array(abs(matrix.T))
-    costs.eliminate_zeros()
-    costs.data = 1100.0 - np.frexp(costs.data)[1]
-    return min_weight_full_bipartite_matching(costs)[1]
+        return self._factored(self.gaps(np.array([1 / math.e]))).lu.nnz
 
 
 def is_sparse(A: Entries) -> bool:

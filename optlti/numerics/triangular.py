@@ -22,7 +22,7 @@ from optlti.numerics.poles import EPS, TRUSTED, Poles
 _PANEL = 48
 
 #: Past so few states, a unitary basis is worth more than a balancing by less than this factor.
-_FEW, _EVEN = 24, 16
+_FEW, EVEN = 24, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,7 +214,7 @@ def lapack_form(A: Array, continuous: bool, units: Array | None = None) -> Trian
     is_real, parts = not np.iscomplexobj(A), []
     for matrix in A:
         scale = scaling(matrix) if units is None else units
-        if len(matrix) > _FEW and scale.max() <= _EVEN * scale.min():
+        if len(matrix) > _FEW and scale.max() <= EVEN * scale.min():
             scale = np.ones(len(matrix))
         T, _, *values, unitary, _, failed = (lapack.dgees if is_real else lapack.zgees)(
             lambda *_: 0, balanced(matrix, scale), lwork=128 * len(matrix)

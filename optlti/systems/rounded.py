@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from optlti.core.checks import Array
 from optlti.numerics import grading
+from optlti.numerics.by_nodes import Nodes
 from optlti.numerics.compensated import pair
 from optlti.numerics.poles import EPS, TRUSTED, Poles
 from optlti.numerics.structure import triangular_order
@@ -33,13 +34,23 @@ CORRECTABLE = 1e-4
 class Rounded(Lone):
     """A batch of one."""
 
+    #: The matrix and the loop of which A is made, if that gives a quicker Schur form.
+    nodes: Nodes | None = None
+
     def _like(self, matrices: Array, units: Array | None) -> Self:
         other = type(self)(matrices, self.order, self.continuous, self.weights)
         other.units = units
         return other
 
     def dual(self) -> Self:
-        return self._like(self.matrices.mT, None if self.units is None else 1 / self.units)
+        other = self._like(self.matrices.mT, None if self.units is None else 1 / self.units)
+        other.floats = self.floats.transposed()
+        return other
+
+    @cached_property
+    def floats(self) -> Triangular:
+        found = self.nodes and self.nodes.form(self.A[0], self.continuous, self.units)
+        return found or super().floats
 
     @cached_property
     def _parts(self) -> list[tuple[Array, Self]]:
@@ -202,7 +213,9 @@ class Rounded(Lone):
 
     def in_units(self, units: Array) -> Self:
         """Return the same block, whose Schur form is taken in these units."""
-        return self._like(self.matrices, units)
+        other = self._like(self.matrices, units)
+        other.nodes = self.nodes
+        return other
 
     @cached_property
     def _evened(self) -> Self:

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from optlti.core.checks import Array, Entries
 from optlti.numerics import exact
+from optlti.numerics.by_nodes import Nodes
 from optlti.numerics.crests import Gains
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
@@ -30,6 +31,9 @@ MAX_STATES = 4000
 
 #: The most states of one that is held in rationals.
 _MAX_EXACT = 1000
+
+#: Up to this many states, a Schur form is quicker whole than by nodes.
+_FEW = 128
 
 #: Forms of modes, with their columns of V and rows of V⁻¹. A conjugate pair has two of each.
 Piece = tuple[Triangular, Array, Array]
@@ -174,7 +178,10 @@ def closed_round(
     rounding = form.blocks(form.spectrum.modes()).sensitivity.max()
     if form.stable and rounding > TRUSTED:
         matrix = _exactly(form, M, matrix, rounding)
-    return stored_block(matrix, form.order * len(M), form.continuous)
+    block = stored_block(matrix, form.order * len(M), form.continuous)
+    if form.order > 1 and block.order > _FEW:
+        block.nodes = Nodes(M, form.loop.round_each, form.order)
+    return block
 
 
 def _deviations(order: int, n: int) -> LinearOperator:
