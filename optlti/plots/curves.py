@@ -7,6 +7,7 @@ import control as ct
 import numpy as np
 from matplotlib.artist import Artist
 from numpy.typing import ArrayLike
+from scipy.ndimage import maximum_filter1d
 
 from optlti.core.checks import Array
 from optlti.plots.canvas import Canvas, tint
@@ -79,7 +80,9 @@ def draw_curves(
 def _draw_curve(curve: Curve, canvas: Canvas, index: int, dotted: bool) -> list[Artist]:
     """Draw one curve and its companions, and return the line and any band that stands for it."""
     ax, y = canvas.ax, np.where(np.isfinite(curve.y), curve.y, np.nan)
-    spans = np.empty((0, 2), dtype=int) if curve.spans is None else _swinging(y, curve.spans)
+    spans = (
+        np.empty((0, 2), dtype=int) if curve.spans is None else _swinging(curve.x, y, curve.spans)
+    )
     counts = curve.counts if len(curve.x) <= 200 else None
     usual: Pen = {"label": curve.label + " (envelope)" * bool(len(spans)), "markersize": 3}
     usual |= {"marker": "o"} if dotted or not curve.joined else {}
@@ -108,11 +111,17 @@ def _draw_curve(curve: Curve, canvas: Canvas, index: int, dotted: bool) -> list[
     return drawn
 
 
-def _swinging(y: Array, spans: Array) -> Array:
-    """Return the spans in or near which a curve turns back more than once."""
-    turns = np.r_[0, 0, np.cumsum(np.diff(np.sign(np.diff(y))) != 0)]
-    swings = turns[spans[:, 1]] - turns[spans[:, 0] + 1] > 1
-    return spans[np.convolve(swings, np.ones(9))[4:-4] > 0]
+def _swinging(x: Array, y: Array, spans: Array) -> Array:
+    """Return the spans in or near which a curve turns back more than once.
+
+    A wide one must be about as high as the swings: a band would blot out a slope that only ripples.
+    """
+    parts = [np.nan_to_num(y[a : b + 1]) for a, b in spans]
+    turns = np.array([np.count_nonzero(np.diff(np.sign(np.diff(part)))) for part in parts])
+    paths, heights = np.array([(abs(np.diff(part)).sum(), np.ptp(part)) for part in parts]).T
+    is_swing = (paths > 2.5 * heights) & (heights > 0.005 * abs(y[spans[:, 0]]))
+    suits = heights < 2 * maximum_filter1d(heights * is_swing, 9)
+    return spans[maximum_filter1d(turns > 1, 9) & (suits | (np.ptp(x[spans], axis=1) < x[-1] / 50))]
 
 
 def _band(x: Array, y: Array, spans: Array) -> tuple[Array, Array]:

@@ -8,6 +8,8 @@ import scipy.signal
 from oracles import draws
 
 import optlti as ol
+from optlti.plots.canvas import Canvas
+from optlti.plots.curves import Curve, draw_curves
 
 
 def assert_drawn(plot, times, truth, index=0):
@@ -87,3 +89,20 @@ def test_each_mode_is_a_line_or_a_band_of_its_own():
         below = [1, system.alpha * lam - 1 - system.beta, system.beta]
         truth = scipy.signal.lfilter([0, 1], below, k == 0)
         assert assert_drawn(plot, k, truth, index) == bool(index)
+
+
+@pytest.mark.parametrize("seed", draws(3))
+def test_a_ripple_on_a_slow_decay(seed):
+    rng = np.random.default_rng(seed)
+    size, slow, damping = 10 ** rng.uniform([-3, -5, -5.5], [-1, -3, -4])
+    system = ct.tf(size, [1, 2 * damping, 1]) + ct.tf(1, [1, slow])
+    t = rng.uniform(0, 3 / max(slow, damping), 50_000)
+    truth = np.exp(-slow * t) + size * ringing(damping, t)
+    assert_drawn(ol.impulse_plot(system, channels=(0, 0)), t, truth)
+
+
+def test_a_few_wide_spans_of_a_wave_that_ripples_stay_a_line():
+    t = np.sort(np.random.default_rng(0).uniform(0, 6, 141))
+    y, spans = np.exp(-((t - 3) ** 2)) * (1 + np.sin(40 * t) / 50), np.c_[:140:14, 14:141:14]
+    plot = draw_curves([Curve(t, y, "wave", spans=spans)], Canvas(None, None, ["wave"], {}), "", "")
+    assert not assert_drawn(plot, t, y)
