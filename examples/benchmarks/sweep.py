@@ -96,6 +96,13 @@ def pursuit(n):
     return ol.gradient_flow(ol.network(links, directed=True, leaders=[n]))
 
 
+def swing(n):
+    """Lightly damped generators of unequal inertias, some of which are tied to the ground."""
+    stiffness = nx.laplacian_matrix(graph(n)) + sparse.diags_array(1.0 * (normal(n) > 0.5))
+    M = sparse.diags_array(np.exp(normal(1, n)[0] / 2)) @ stiffness
+    return ol.multi_agent(1 / (s**2 + s / 50), ol.coupling(M))
+
+
 def structure(n):
     """Masses and springs in a row, whose damping ratios are about 0.001."""
     n //= 10
@@ -131,6 +138,7 @@ KINDS = {
     "hierarchy": (lambda n: ol.momentum(hierarchy(n), 0.05, 0.3), 2),
     "flock": (flock, 2),
     "pursuit": (pursuit, 1),
+    "swing": (swing, 2),
     "structure": (structure, 0.2),
     "plain loop": (lambda n: plain(n)[0, 0], 0.2),
     "plain": (plain, 0.2),

@@ -35,7 +35,8 @@ def largest_eigenvalues(
     `vectors`. No map has to converge beyond the relative `rounding` in its products.
     """
     vector, previous = np.tile(start_vector(size), count), np.zeros((size, count))
-    which, found, due = np.arange(count), np.full(count, np.nan), 4
+    side = _Side(ceiling, count) if ceiling is not None and share == 1 else None
+    which, found, due = np.arange(count), np.full(count, np.nan), 32 if side else 4
     most, basis, residuals = most or size, [], np.fmax(np.full(count, _RESIDUAL), rounding)
     alphas, betas = np.zeros((2, count, most + 1))
     for step in range(1, most + 1):
@@ -47,24 +48,23 @@ def largest_eigenvalues(
         betas[which, step] = beta = np.sqrt(_dots(image, image))
         image *= 1 / (beta + (beta == 0))
         previous, vector = vector, image
+        if side:
+            found[which] = side.after(which, alpha, betas[which, step - 1], beta)
         if step == due:
             due, taken = min(most, due + 4 + due // 8), slice(1, step + 1)
-            for k in which:
+            for k in which[np.isnan(found[which])]:
                 value, weights, residual = _largest(alphas[k, taken], betas[k, taken])
                 if residual <= residuals[k] * value:
                     found[k] = value
                 elif ceiling is not None and value > ceiling:
                     found[k] = np.inf
-                elif ceiling is not None:
+                elif ceiling is not None and not side:
                     bound = ceiling - (1 - share) * (ceiling - value)
                     found[k] = (
                         bound if _bounds(alphas[k, taken], betas[k, taken], bound) else np.nan
                     )
-            going = np.isnan(found[which])
-            which, vector, previous = (
-                which[going],
-                *(x.compress(going, 1) for x in (vector, previous)),
-            )
+        if not (going := np.isnan(found[which])).all():
+            which, vector, previous = which[going], vector[:, going], previous[:, going]
             if not len(which):
                 break
     if vectors is not None:
@@ -106,6 +106,21 @@ def _largest(alpha: Array, beta: Array) -> tuple[float, Array, float]:
         return np.nan, alpha, np.nan
     vector, failed = lapack.dstein(diagonal, off, values[:1], blocks, splits)
     return values[0] * scale, vector[:, 0], np.nan if failed else abs(beta[-1] * vector[-1, 0])
+
+
+class _Side:
+    """The test of `_bounds` at a fixed ceiling, for many maps and a step at a time."""
+
+    def __init__(self, ceiling: float, count: int) -> None:
+        self._ceiling, self._pivots, self._logs = ceiling, np.ones(count), np.zeros(count)
+
+    def after(self, which: Array, alpha: Array, before: Array, beta: Array) -> Array:
+        """Return the ceiling for a map that is within it, inf for one above, and else NaN."""
+        with np.errstate(all="ignore"):
+            self._pivots[which] = pivots = self._ceiling - alpha - before**2 / self._pivots[which]
+            self._logs[which] += np.log(pivots / (beta + 1e-300))
+        within = np.where(self._logs[which] > UNSEEN, self._ceiling, np.nan)
+        return np.where(pivots < 0, np.inf, within)
 
 
 def _bounds(alpha: Array, beta: Array, ceiling: float) -> bool:

@@ -6,8 +6,10 @@ values crowd. Then the matrix is formed, and a Cholesky factor shows it to be wi
 
 import math
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -129,8 +131,14 @@ class MixedNorm(Abreast):
 
     @cached_property
     def condition(self) -> float:
-        ones = np.ones((len(self._out), 1, 1, 1))
-        return math.prod(gains(None, ones, x).item() for x in (self._out, self._into))
+        return self.reach(np.ones(len(self._out)))
+
+    def reach(self, sizes: Array) -> float:
+        """Bound the norm of every matrix whose modes have norms within these."""
+        if not np.isfinite(sizes).all():
+            return math.inf
+        roots = np.sqrt(np.maximum(sizes, sizes[self.conjugates]))[:, None, None, None]
+        return math.prod(gains(None, roots, x).item() for x in (self._out, self._into))
 
     def images(self, matrices: Array, vector: Array) -> Array:
         """Each matrix may also have a vector of its own, in a row."""
@@ -155,6 +163,17 @@ class MixedNorm(Abreast):
         size = self._shape(matrices[0])[1]
         return largest_singular_values(product, len(matrices), size, 20 + size // 6, ceilings)
 
+    @cached_property
+    def _single(self) -> Self:
+        other = copy(self)
+        other._out, other._into = self._out.astype(np.float32), self._into.astype(np.float32)
+        return other
+
+    def rough_sizes(self, matrices: Array, ceiling: float) -> Array:
+        """Return the `sizes` of matrices near a ceiling near 1, in single precision."""
+        kind = np.complex64 if np.iscomplexobj(matrices) else np.float32
+        return self._single.sizes(matrices.astype(kind), np.full(len(matrices), ceiling))
+
     def _formed(self, matrix: Array) -> Array:
         y = matrix.real[..., None] * self._into[:, None, None]
         y += matrix.imag[..., None] * self._into[self.conjugates, None, None]
@@ -166,9 +185,10 @@ class MixedNorm(Abreast):
 
 def _each(matrix: Array, vectors: Array) -> Array:
     """Multiply the vectors along the last axis. A few are quicker one at a time."""
+    vectors = np.ascontiguousarray(vectors, matrix.dtype)
     if len(flat := vectors.reshape(-1, vectors.shape[-1])) >= 6:
         return (flat @ matrix.T).reshape(*vectors.shape[:-1], -1)
-    return (matrix @ np.ascontiguousarray(vectors)[..., None])[..., 0]
+    return (matrix @ vectors[..., None])[..., 0]
 
 
 class BandNorm(DenseNorm):

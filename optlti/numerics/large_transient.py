@@ -48,6 +48,8 @@ class LargeTransient:
         #: The curve that has the peak so far. It is proved last, since another may top it.
         self._held: Interpolant | None = None
         self._queue: list[tuple[float, int, int]] = []
+        #: By start and level, the bounds that some stretches of the queue have.
+        self._bounds: dict[tuple[int, int], float] = {}
         #: The first tick at which a Lyapunov function may be tried again.
         self._next_bound = 0
         is_large = self._powers.logs.size >= 2 * abreast.FEWEST and not self._powers.continuous
@@ -167,7 +169,7 @@ class LargeTransient:
     def _examine(self, start: int, level: int) -> None:
         """Rule out a stretch of 2^level ticks, or settle it, or queue its halves."""
         length, response = 1 << level, self._response
-        if self._is_past(start + length):
+        if self._is_past(start + length) or self._bounds.pop((start, level), np.inf) <= self._level:
             return
         if level <= (5 if self._is_abreast else 3):
             self._step_through(range(start, start + length, self._powers.stride))
@@ -182,8 +184,18 @@ class LargeTransient:
         rings = error > gap > 0 and response.rings(start, length)
         if rings and response.is_within_by_modes(start, length, unit):
             return
+        if rings and (pieces := response.pieces_by_modes(start, level, unit)):
+            self._add_bounded(start, *pieces)
+            return
         self._add(start, level - 1)
         self._add(start + length // 2, level - 1)
+
+    def _add_bounded(self, start: int, level: int, bounds: Array) -> None:
+        """Queue the pieces that their bounds do not rule out, two at a time."""
+        bounds, level = bounds.reshape(-1, 2).max(axis=1), level + 1
+        for k in np.flatnonzero(bounds > self._level).tolist():
+            self._bounds[(first := start + (k << level)), level] = bounds[k]
+            heapq.heappush(self._queue, (-bounds[k] if self._for_peak else -first, first, level))
 
     def _error_unless_within(self, start: int, level: int, gap: float, room: float) -> float | None:
         """Return the error of a quartic on a stretch, unless that shows it to be within `room`.

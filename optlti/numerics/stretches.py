@@ -147,6 +147,13 @@ class LargeResponse:
         """Return whether a stretch is within `level`, whatever the phases of its fast modes."""
         return False
 
+    def pieces_by_modes(self, start: int, level: int, unit: float) -> tuple[int, Array] | None:
+        """Return the level of short pieces of a ringing stretch, and a bound on each; or None.
+
+        A bound within the `unit` may be given as 0.
+        """
+        return None
+
 
 class Interpolant:
     """The polynomial of degree 8 that stands for the response on a stretch."""
