@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
+from operator import or_
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
@@ -56,28 +58,41 @@ def steady(powers: Powers) -> Array:
 
 def between(sides: Array, X: Array) -> Array:
     """Return diag(sides)·X·diag(sides)ᴴ for a Hermitian X."""
-    for _ in range(2):
-        X = (sides @ X.reshape(len(sides), -1, X.shape[1])).reshape(-1, X.shape[1]).conj().T
+    for turned in sides, sides.conj():
+        X = (turned @ X.reshape(len(sides), -1, X.shape[1])).reshape(-1, X.shape[1]).T
     return X
 
 
-def _doublings(powers: Powers, ticks: float, weights: Array | None = None) -> Iterator[Array]:
-    """Yield the cross-Gramian of the states over 1, 2, 4, … ticks, for each bit of `ticks`."""
-    columns = powers.right.reshape(-1, powers.right.shape[-1])
-    X = powers.tick * columns @ columns.conj().T
+def _doublings(
+    powers: Powers, ticks: Array, weights: Array | None = None
+) -> Iterator[tuple[int, Array]]:
+    """Yield the levels of the bits of `ticks`, each with the states' cross-Gramian over so long.
+
+    The first is by Gauss's rule, over a time in which no pole turns by over an eighth.
+    """
+    bits = reduce(or_, map(int, ticks))
+    first = max(min((bits & -bits).bit_length() - 1, powers.first_level - 3), 0)
+    nodes, shares = leggauss(powers.right.shape[1] + 4 if first else 1)
+    roots, offsets = np.sqrt(shares).astype(powers.form.T.dtype), (1 + nodes) / 2 * 2**first
+    columns = powers.right * roots[:, None, None, None]
+    for level in range(first):
+        due = offsets // 2**level % 2 == 1
+        columns[due] = powers.power(level) @ columns[due]
+    columns = np.moveaxis(columns, 0, -1).reshape(columns[0, ..., 0].size, -1)
+    X = outer(columns * math.sqrt(powers.tick * 2**first / 2))
     if weights is not None:
         X = X * np.kron(weights, np.ones((len(X) // len(weights),) * 2))
-    for level in progress(range(int(ticks).bit_length()), "pairs of modes"):
-        X = X + between(powers.power(level - 1), X) if level else X
-        yield X
+    for level in progress(range(first, bits.bit_length()), "pairs of modes"):
+        X = X + between(powers.power(level - 1), X) if level > first else X
+        yield level, X
 
 
 def until(powers: Powers, time: float) -> Array:
     """Return K summed over k < `time`, or integrated up to it."""
-    (ticks,), rows = powers.ticks(np.array([time], dtype=float)), powers.left
+    ticks, rows = powers.ticks(np.array([time], dtype=float)), powers.left
     K = np.zeros((len(rows) * rows.shape[1],) * 2)
-    for level, X in enumerate(_doublings(powers, ticks)):
-        if int(ticks) >> level & 1:
+    for level, X in _doublings(powers, ticks):
+        if int(ticks[0]) >> level & 1:
             K, rows = K + powers.rounded(between(rows, X)), rows @ powers.power(level)
     return K.reshape(rows.shape[:2] * 2)
 
@@ -101,7 +116,7 @@ class Mixing:
             entries = (self.left.conj()[..., None] * self.right[:, None]).reshape(len(h), -1)
             found = (abs(entries.T @ flat) ** 2).sum(axis=0)
         else:
-            found = np.maximum((flat * (self.gram @ flat.conj())).real.sum(axis=0), 0)
+            found = np.maximum((flat * applied(self.gram, flat.conj())).real.sum(axis=0), 0)
         return found.reshape(h.shape[1], -1).sum(axis=1)
 
     def energies(self, powers: Powers, times: Array) -> Array:
@@ -111,8 +126,8 @@ class Mixing:
             squares = np.concatenate([[0], *map(self.squares, powers.at(steps))])
             return squares.cumsum()[times.astype(int)]
         ticks, found = powers.ticks(times), np.zeros(len(times))
-        rows = np.repeat(powers.left[:, None], len(times), axis=1).astype(complex)
-        for level, X in enumerate(_doublings(powers, ticks.max(), self.gram)):
+        rows = powers.left[:, None] * np.ones((len(times), 1, 1), powers.form.T.dtype)
+        for level, X in _doublings(powers, ticks, self.gram):
             if (due := ticks // 2.0**level % 2 == 1).any():
                 stacked = rows[:, due].transpose(1, 2, 0, 3).reshape(-1, len(X))
                 gained = np.vecdot(stacked, stacked @ X).real.reshape(due.sum(), -1).sum(axis=1)

@@ -11,7 +11,7 @@ import pytest
 from kronecker import Dense
 from oracles import draws, norms_of_powers
 from scipy import sparse
-from scipy.linalg import null_space
+from scipy.linalg import expm, null_space
 
 import optlti as ol
 from optlti.numerics import pairs, powers, strips
@@ -159,3 +159,19 @@ def test_settling_time_of_a_dense_matrix(seed):
     assert ol.settling_time(A, dt=1, engine="modal") == (
         np.flatnonzero(norms_of_powers(A, 3000) > 0.01).max() + 1
     )
+
+
+@pytest.mark.parametrize("damping", [1e-3, 0.3, 50])
+@pytest.mark.parametrize("times", [[0.0, 0.5, 64.0], [1e-9, 0.37, 5.1], [256.0]])
+def test_the_variance_curve_of_pairs_of_modes(damping, times):
+    """The times share few binary digits or many, and the poles ring or are far apart."""
+    B, C = np.random.default_rng(1).normal(size=(2, 12, 12))
+    stiffness = ol.coupling(np.diag(np.geomspace(0.1, 30, 12)))
+    system = ol.multi_agent(1 / (s**2 + damping * s), stiffness).with_noise(B).with_output(C)
+    model = system.realize()
+    A, n = model.A, model.nstates
+    flow = np.zeros((n * n + 1,) * 2)
+    flow[:-1] = np.c_[np.kron(A, np.eye(n)) + np.kron(np.eye(n), A), (model.B @ model.B.T).ravel()]
+    expected = [(model.C.T @ model.C).ravel() @ expm(flow * t)[:-1, -1] for t in times]
+    found = np.ravel(ol.variance_response(system, times, engine="modal").outputs)
+    assert found == pytest.approx(expected, rel=1e-9, abs=1e-13 * max(expected))
