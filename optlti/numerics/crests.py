@@ -30,9 +30,14 @@ def alone(values: Gains) -> Function:
 
 def survey(values: Gains, x: Array) -> Array:
     """Return a costly function at the points of one row, as well as `zoom` needs it."""
-    found = np.r_[first := values(x[0, :1], None), values(x[0, 1:], 0.99 * _HIGH * first.item())]
-    if (is_open := np.isinf(found)).any():
-        found[is_open] = values(x[0, is_open], None)
+    found, top = np.full(x.shape[1], np.nan), 0.0
+    for stride in x.shape[1], 16, 1:  # each round may raise the level of the next
+        places = np.flatnonzero(np.isnan(found[::stride])) * stride
+        if top and len(places):
+            found[places] = values(x[0, places], 0.99 * _HIGH * top)
+        if len(places := places[~np.isfinite(found[places])]):
+            found[places] = values(x[0, places], None)
+        top = found[::stride].max()
     return found[None]
 
 

@@ -48,7 +48,9 @@ def dense_grid(poles: Array, count: int, each: int = 25) -> Array:
     poles = poles[poles.imag > 0]
     width = np.exp2(np.round(np.log2(np.maximum(abs(poles.real), 1e-16 * poles.imag))))
     poles = poles[np.unique(width + 1j * np.round(2 * poles.imag / width), return_index=True)[1]]
-    beside = abs(poles.imag[:, None] + poles.real[:, None] * near).ravel()
+    beside = abs(poles.imag[:, None] + poles.real[:, None] * near)
+    grain = np.ldexp(1.0, np.frexp(poles.real[:, None] * near / 8)[1])  # so do their flanks
+    beside = np.where(abs(near) > 2, np.round(beside / grain) * grain, beside).ravel()
     between = np.geomspace(low / 100, high * 1e4, count)
     return np.unique(np.r_[between, beside[beside > low / 100], min(max(high, 1) * FAR**2, 1e307)])
 
