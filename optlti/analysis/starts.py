@@ -103,6 +103,8 @@ def _of_method(system: System, start: Any) -> Start:
         each = Start(left, right, symbol)
         if problem.is_normal:
             return each
+        if left.tolist() == right.tolist() == [[1]]:  # x_k is the whole state
+            return Start(nodes, nodes, symbol)
         return Start(np.kron(left, nodes), np.kron(right, nodes), symbol, each=each)
     if problem.n * algorithm.order**2 > MAX_TRAJECTORY:
         raise ValueError(

@@ -106,6 +106,15 @@ def test_against_iteration(seed, held):
         assert values.argmax() == 0
 
 
+@pytest.mark.parametrize("method", [ol.gradient_descent, ol.gradient_flow])
+def test_a_method_of_one_state_from_rest(method, held):
+    M = np.diag(np.linspace(1, 2, 30)) - 1.3 * np.eye(30, k=-1)
+    system = method(ol.coupling(M), alpha=0.3)
+    expected = highest(system, np.eye(30), np.eye(30))
+    assert expected > 1.01
+    assert ol.hump(system, start="rest", engine="modal") == pytest.approx(expected, rel=1e-9)
+
+
 def test_one_start_on_a_large_problem():
     X = (rng := np.random.default_rng(5)).normal(size=(300, 140)) * np.geomspace(1, 30, 140)
     system = ol.heavy_ball(ol.quadratic(X.T @ X, preconditioner="jacobi"))
