@@ -201,7 +201,7 @@ def test_further_starts_find_a_better_optimum():
 
 @pytest.mark.parametrize(
     ("graph", "most"),
-    [(nx.path_graph(150), 120), (nx.connected_watts_strogatz_graph(40, 4, 0.1, seed=1), 500)],
+    [(nx.path_graph(150), 120), (nx.connected_watts_strogatz_graph(40, 4, 0.1, seed=1), 250)],
 )
 def test_a_search_between_few_signals_takes_few_evaluations(graph, most, monkeypatch):
     """The modes of the lightly damped path cancel, and the other J has a narrow valley."""

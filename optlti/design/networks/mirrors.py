@@ -115,7 +115,9 @@ class Mirrors:
         return Covariances(self.values, (self.K + self.K.T) / 2, rising, scales)
 
     def _by_mode(self, terms: Array) -> Array:
-        return terms.real @ sparse.eye_array(len(terms), format="csr")[self.owner]
+        count = len(self.owner)
+        entries = np.ones(count), self.owner, np.arange(count + 1)
+        return (sparse.csc_array(entries, shape=(len(terms), count)) @ terms.real.T).T
 
 
 def covariances(frequencies: Frequencies, values: Array) -> Covariances:

@@ -23,8 +23,8 @@ _GAP, _LOCAL_GAP = 1e-10, 1e-7
 #: A search that finds no further step has settled if it expected to gain less than this.
 _SETTLED = 10 * _LOCAL_GAP
 
-#: A local search also ends if this many of its last steps gain less than its gap.
-_PATIENCE = 20
+#: So has a local search whose last few steps, this many, have gained less.
+_PATIENCE = 10
 
 #: Weights that differ by this share, and whose J is higher by less than that, have one optimum.
 _ALIKE, _AS_LOW = 1e-2, 1e-3
@@ -138,7 +138,7 @@ class Newton:
             if known and _leads_to(point, known):
                 return known
             if secants:
-                H += secants.matrix
+                secants.add_to(H)
             solve = Solver(H, z * inverse, variables.summed, may_iterate)
             outward = point.barrier_gradient - light * inverse
             slopes = point.gradient + mu * outward
@@ -147,33 +147,31 @@ class Newton:
             decrement = -float(slopes @ step)
             if not convex and mu <= 2 * least:
                 last.append(point.J)
-                if (
-                    converged := len(last) > _PATIENCE
-                    and last[-_PATIENCE] - point.J < _LOCAL_GAP * scale
-                ):
-                    break
-            if not convex and (converged := mu <= 2 * least and decrement <= _GAP * scale):
-                if not secants or checked - _LOCAL_GAP * scale < point.J:
+                is_slow = len(last) > _PATIENCE and last[-_PATIENCE] - point.J < _SETTLED * scale
+                converged = is_slow or decrement <= _LOCAL_GAP / 10 * scale
+            if converged:
+                if not secants or checked - _SETTLED * scale < point.J:
                     break
                 # The secant matrix may only overstate the curvature, so try again with far less.
-                secants.matrix /= 1000
-                checked, converged, self._longest = point.J, False, 4e-3
+                secants.soften()
+                checked, converged, last, self._longest = point.J, False, [], 4e-3
             mu, earlier = min(mu, max(self._lowered(mu, decrement, scale), least)), mu
             if mu < earlier and outward.any():
                 step += (earlier - mu) * solve(outward)
             may_iterate = solve.may_iterate
             del solve
-            if (moved := self._search(point, step, mu, outward, H)) is None:
+            if (found := self._search(point, step, mu, outward, H)) is None:
                 converged = decrement + mu * self._degree <= _SETTLED * scale
                 break
+            moved, length, gain = found
             change = (light * mu - z * step) * inverse - z
             z = z + step_length(z, change) * change
             if not signed:
                 z = z.clip(mu / moved.w / 1e6, mu / moved.w * 1e6)
             if secants:
-                secants.learn(
-                    w, moved.w - w, moved.gradient - point.gradient, self._objective.modes
-                )
+                change = moved.gradient - point.gradient
+                secants.learn(w, moved.w - w, change, self._objective.modes)
+                secants.judge(length, gain, point.J / max(moved.J, floor) - 1)
             point = moved
         return Solution(point.w, point.J, bound if convex else None, bool(converged))
 
@@ -186,8 +184,11 @@ class Newton:
 
     def _search(
         self, point: _Point, step: Array, mu: float, outward: Array, H: Array
-    ) -> _Point | None:
-        """Backtrack along the step until the merit falls, as far as rounding lets one tell."""
+    ) -> tuple[_Point, float, float] | None:
+        """Backtrack along the step until the merit falls, as far as rounding lets one tell.
+
+        Return that point, its share of the step, and the fall over that of a whole Newton step.
+        """
         length = min(self._longest, 1.0 if self._variables.signed else step_length(point.w, step))
         slope = float((point.gradient + mu * outward) @ step)
         merit = self._merit(point.w, point.J, point.barrier, mu)
@@ -198,9 +199,10 @@ class Newton:
             if trial := self._at(point.w + length * step, mu, H, point, merit + length * slope / 5):
                 if not self._objective.has_hessian:  # a secant step that was too long will be again
                     self._longest = 4 * length
-                return trial
+                fall = merit - self._merit(trial.w, trial.J, trial.barrier, mu)
+                return trial, length, 2 * fall / (-slope or 1)
             length /= 2
-            if is_last and -length * slope < _GAP / 10 * point.J:
+            if is_last and -length * slope < _LOCAL_GAP / 100 * point.J:
                 break
         return None
 
