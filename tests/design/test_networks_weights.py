@@ -10,7 +10,15 @@ from designs import LOOPS, karate, s
 from scipy.optimize import minimize
 
 import optlti as ol
-from optlti.design.networks import objective, resolvents, restarts, semidefinite, steps, variables
+from optlti.design.networks import (
+    newton,
+    objective,
+    resolvents,
+    restarts,
+    semidefinite,
+    steps,
+    variables,
+)
 
 GRAPHS = {
     "Florentine": nx.florentine_families_graph,
@@ -197,6 +205,24 @@ def test_further_starts_find_a_better_optimum():
     system = ol.heavy_ball(ol.network(ring)).with_noise(B).with_output(C)
     design, case = ol.best_weights(system), designs.Case(system, {}, [], B, C)
     assert case.variance(design.weights) == pytest.approx(design.value) and design.value < 2.3
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:scipy")  # the rival strays
+def test_one_easy_search_suffices_once_the_effort_is_spent(monkeypatch):
+    searches, solve, graph = [], newton.Newton.solve, nx.florentine_families_graph()
+    monkeypatch.setattr(newton.Newton, "solve", lambda *x: searches.append(1) or solve(*x))
+    monkeypatch.setattr(restarts, "_EFFORT", 0)
+    graph, (B, C) = (
+        nx.convert_node_labels_to_integers(graph),
+        np.random.default_rng(0).normal(size=(2, 15, 15)),
+    )
+    system = ol.gradient_flow(ol.network(graph)).with_noise(B).with_output(C)
+    design, case = (
+        ol.best_weights(system),
+        designs.Case(system, dict.fromkeys(graph.edges, 1), [], B, C),
+    )
+    assert len(searches) == 1
+    assert _rival(case, case.variance, np.ones(20), False, 20) >= design.value * (1 - 1e-6)
 
 
 @pytest.mark.parametrize(
