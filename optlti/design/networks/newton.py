@@ -23,7 +23,7 @@ _GAP, _LOCAL_GAP = 1e-10, 1e-7
 #: A search that finds no further step has settled if it expected to gain less than this.
 _SETTLED = 10 * _LOCAL_GAP
 
-#: So has a local search whose last few steps, this many, have gained less.
+#: A local search has also settled if this many steps in a row have together gained less than that.
 _PATIENCE = 10
 
 #: Weights that differ by this share, and whose J is higher by less than that, have one optimum.
