@@ -74,9 +74,9 @@ def differences(half_plane: tuple[Array, Array], nu: Array, continuous: bool) ->
 
 
 def response(form: Triangular, B: Array, C: Array, D: Array, nu: Array) -> Array:
-    """Return C(zI − A)⁻¹B + D for many small systems at once, each at every ν."""
-    pivots = differences(form.poles.half_plane(), nu[None], form.poles.continuous)
-    x = np.repeat((form.inverse @ B)[:, None], len(nu), axis=1).astype(complex)
+    """Return C(zI − A)⁻¹B + D for many small systems, each at every ν or at its own row of them."""
+    pivots = differences(form.poles.half_plane(), np.atleast_2d(nu), form.poles.continuous)
+    x = np.repeat((form.inverse @ B)[:, None], nu.shape[-1], axis=1).astype(complex)
     for i in reversed(range(B.shape[1])):
         x[:, :, i] += np.einsum("sk,sfkm->sfm", form.T[:, i, i + 1 :], x[:, :, i + 1 :])
         x[:, :, i] /= pivots[..., i, None]

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache, cached_property
-from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +10,7 @@ from scipy import sparse
 from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
 from optlti.numerics.crests import Function
-from optlti.numerics.frequency import differences
+from optlti.numerics.frequency import differences, response
 from optlti.numerics.krylov import largest_eigenvalues, start_vector
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.poles import EPS, Poles
@@ -156,18 +155,32 @@ def _solved(form: Triangular, gaps: Array, x: Array) -> Array:
     return x
 
 
-def gain_function(transfer: Callable[[int], Transfer], is_real: bool) -> Function:
-    """Return the gain of each system of a batch against ν.
-
-    That of a complex system is the larger of those at ν and at −ν.
-    """
+def one_by_one(transfer: Callable[[int], Transfer]) -> Function:
+    """Return the gain of each system of a batch against ν."""
     transfer = cache(transfer)
 
     def gain(which: Array, nu: Array) -> Array:
         gains = np.zeros(nu.shape)
-        for k, sign in product(set(which.tolist()), (1,) if is_real else (1, -1)):
-            found = transfer(k).gains(sign * nu[which == k].ravel()).reshape(-1, nu.shape[1])
-            gains[which == k] = np.maximum(gains[which == k], found)
+        for k in set(which.tolist()):
+            gains[which == k] = transfer(k).gains(nu[which == k].ravel()).reshape(-1, nu.shape[1])
         return gains
 
     return gain
+
+
+def side_by_side(form: Triangular, B: Array, C: Array, D: Array) -> Function:
+    """Return the same for many small systems, whose true triangles have no `error`."""
+
+    def gain(which: Array, nu: Array) -> Array:
+        gains, held = np.zeros(nu.shape), nu.size * (B[0].size + D[0].size)
+        for run in np.array_split(np.arange(len(nu)), min(len(nu), 1 + 8 * held // WORKSPACE)):
+            k = which[run]
+            gains[run] = spectral_norms(response(form[k], B[k], C[k], D[k], nu[run]))
+        return gains
+
+    return gain
+
+
+def both_ways(gain: Function) -> Function:
+    """Return the gain of complex systems, which is the larger of those at ν and at −ν."""
+    return lambda which, nu: np.maximum(gain(which, nu), gain(which, -nu))

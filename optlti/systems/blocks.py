@@ -15,7 +15,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import exact, frequency
 from optlti.numerics.crests import Function
-from optlti.numerics.gains import SchurTransfer, Transfer, gain_function
+from optlti.numerics.gains import SchurTransfer, Transfer, both_ways, one_by_one, side_by_side
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS, TRUSTED, Poles, from_roots
 from optlti.numerics.powers import Powers
@@ -236,7 +236,10 @@ class Blocks:
     @cached_property
     def gain(self) -> Function:
         """The largest singular value of each stable block against the frequency ν."""
-        return gain_function(self._transfer, self.is_real)
+        gain = one_by_one(self._transfer)
+        if len(self) > self.order and self.schur.error is None:
+            gain = side_by_side(self.schur.in_complex(), self.B, self.C, self.D)
+        return gain if self.is_real else both_ways(gain)
 
     def survey(self, grid: Array) -> Array:
         """Return the gain of each block on its row of ν, or a bound where it is far from a peak."""

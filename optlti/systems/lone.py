@@ -11,7 +11,7 @@ from optlti.core.checks import Array
 from optlti.numerics import curvature, large_norms
 from optlti.numerics.crests import Function, Gains, alone, survey
 from optlti.numerics.discs import Pencil, is_too_faint
-from optlti.numerics.gains import Transfer, gain_function
+from optlti.numerics.gains import Transfer, both_ways, one_by_one
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.pairs import WIDE
 from optlti.numerics.sparse_gain import SparseSystem
@@ -34,7 +34,7 @@ class Lone(Blocks):
 
     @cached_property
     def gain(self) -> Function:
-        return alone(self._gains) if self.is_real else gain_function(self._transfer, False)
+        return alone(self._gains) if self.is_real else both_ways(one_by_one(self._transfer))
 
     def survey(self, grid: Array) -> Array:
         is_wide = self.is_real and min(self.D.shape[1:]) >= WIDE
