@@ -96,6 +96,19 @@ def pursuit(n):
     return ol.gradient_flow(ol.network(links, directed=True, leaders=[n]))
 
 
+def circulant(n):
+    """A directed network whose modes are complex, and stay apart."""
+    links = nx.DiGraph([(i, (i + j) % n) for i in range(n) for j in (1, 7, n // 9)])
+    return ol.network(links, directed=True)
+
+
+def planar(n):
+    """Craft in the plane, which each have two inputs and two outputs."""
+    A = [[0, 0, 1, 0], [0, 0, 0, 1], [0, 0, -1, 0.3], [0, 0, -0.3, -1]]
+    craft = ct.ss(A, np.eye(4, 2, -2), np.eye(2, 4) + np.eye(2, 4, 2) / 2, 0)
+    return ol.multi_agent(craft, ol.network(graph(n)))
+
+
 def swing(n):
     """Lightly damped generators of unequal inertias, some of which are tied to the ground."""
     stiffness = nx.laplacian_matrix(graph(n)) + sparse.diags_array(1.0 * (normal(n) > 0.5))
@@ -138,6 +151,8 @@ KINDS = {
     "hierarchy": (lambda n: ol.momentum(hierarchy(n), 0.05, 0.3), 2),
     "flock": (flock, 2),
     "pursuit": (pursuit, 1),
+    "circulant": (lambda n: ol.momentum(circulant(n), 0.02, 0.1).with_delay(1), 1),
+    "planar": (planar, 1),
     "swing": (swing, 2),
     "structure": (structure, 0.2),
     "plain loop": (lambda n: plain(n)[0, 0], 0.2),

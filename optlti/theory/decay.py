@@ -246,7 +246,7 @@ def envelope(system: LTI | ArrayLike, rate: float = 1.0, *, dt: float | None = N
 
     If AᵀPA − r²P = −W with W ⪰ 0, then C = √cond(P) will do. The weight W is chosen to make C
     small: the least possible for modes of order one or two, and by optimization above that.
-    A plain system, or one whose eigenvectors are not orthogonal, may have up to 400 coupled states.
+    A plain system, or one whose matrix is not symmetric, may have up to 400 coupled states.
 
     Parameters
     ----------

@@ -16,7 +16,7 @@ from optlti.core.progress import progress
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import Objective
 from optlti.systems.blocks import Blocks
-from optlti.systems.modal import ModalForm
+from optlti.systems.form import Form
 from optlti.systems.plain import Model
 from optlti.systems.stored import stored_block, whole_block
 from optlti.systems.system import System
@@ -79,11 +79,11 @@ def best(system: Model, parts: Route, growth: float) -> tuple[float, OfParts | O
     if not isinstance(system, System):
         constant, proof = _of_block(parts.sample(1)[0][0], growth)
     elif (
-        isinstance(form := system.form, ModalForm)
-        and form.loop.is_affine
+        system.form.loop.is_affine
         and system.problem.is_normal
+        and system.problem.spectrum.is_positive
     ):
-        constant = _of_modes(form, growth)
+        constant = _of_modes(system.form, growth)
         proof = OfModes(system, growth, constant)
     else:
         constant, proof = _of_block(whole_block(system.realize()), growth)
@@ -114,7 +114,7 @@ def _of_block(block: Blocks, growth: float) -> tuple[float, OfParts]:
     return constant, OfParts(parts)
 
 
-def _of_modes(form: ModalForm, growth: float) -> float:
+def _of_modes(form: Form, growth: float) -> float:
     def closed_form(blocks: Blocks) -> Array:
         return low_order(blocks.schur, growth)[0]
 

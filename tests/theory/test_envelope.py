@@ -10,6 +10,14 @@ from scipy.linalg import expm
 
 import optlti as ol
 
+#: A craft in the plane, with a gyroscopic force.
+PLANAR = (
+    [[0, 0, 1, 0], [0, 0, 0, 1], [0, 0, -1, 0.3], [0, 0, -0.3, -1]],
+    np.eye(4, 2, -2),
+    np.eye(2, 4) + np.eye(2, 4, 2) / 2,
+    0,
+)
+
 
 def powers(A, count):
     norms, power = [], np.eye(len(A))
@@ -73,6 +81,8 @@ def test_no_time_breaks_the_bound(seed):
         ol.triple_momentum,
         ol.accelerated_flow,
         lambda problem: ol.heavy_ball(problem, alpha=0.01, beta=0.3).with_delay(2),
+        lambda problem: ol.multi_agent(ct.ss([[0, 3], [0, -1]], np.eye(2), np.eye(2), 0), problem),
+        lambda problem: ol.multi_agent(ct.ss(*PLANAR), problem),
     ],
 )
 def test_P_is_in_the_coordinates_of_the_system(method, problem):
