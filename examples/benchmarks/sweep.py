@@ -175,6 +175,11 @@ ANALYSES = {name: getattr(ol, name) for name in OF_A_SYSTEM.split()} | {
     "best_weights for the rate": lambda system: ol.best_weights(system, "rate"),
     "best_edges": lambda system: ol.best_edges(system, 3),
     "best_leaders": lambda system: ol.best_leaders(system, 3),
+    "plot of an envelope": lambda system: ol.envelope(system).plot(),
+    "plot of a run": lambda system: ol.simulate(system, 200, trials=10).plot(),
+    "plot of a sensitivity": lambda system: ol.edge_sensitivity(system).plot(),
+    "plot of a breakdown": lambda system: ol.variance_by_eigenvalue(system).plot(),
+    "printed certificate": lambda system: str(ol.certify(system)),
 }
 
 #: The methods that take a problem and nothing else.

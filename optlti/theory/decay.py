@@ -24,6 +24,7 @@ from optlti.plots.style import Style
 from optlti.plots.toolbox import Where
 from optlti.systems.plain import LTI, Model, as_lti, display_name, exact_system
 from optlti.systems.system import System
+from optlti.theory.lyapunov import Optimizer
 from optlti.theory.proofs import best
 
 #: Where the trade-off curve is sampled, as shares of the way from the system's rate to 1.
@@ -53,7 +54,7 @@ class Envelope:
         # A is that of the mean, so a minibatch counts only if it makes the system diverge.
         self._slowest = (slowest_pole if self._parts.stable else slowest)(system).value
         self._growth = self._checked(rate)
-        self.constant, self._proof = best(system, self._parts, self._growth)
+        self.constant, self._proof = best(system, self._parts, Optimizer(self._growth))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._source, System):
@@ -137,10 +138,11 @@ class Envelope:
             growths = self._slowest * (1 - _SHARES)
         else:
             growths = np.log1p(math.expm1(self._slowest) * (1 - _SHARES))
-        return growths, self._constants(growths)
+        return growths, self._constants(growths[::-1].tolist(), {})[::-1]
 
-    def _constants(self, growths: Any) -> Array:
-        return np.array([best(self._source, self._parts, g)[0] for g in progress(growths, "rates")])
+    def _constants(self, growths: list[float], nearby: dict[bytes, Array] | None = None) -> Array:
+        optimizers = (Optimizer(growth, nearby) for growth in progress(growths, "rates"))
+        return np.array([best(self._source, self._parts, one)[0] for one in optimizers])
 
     @cached_property
     def hump_bound(self) -> float:

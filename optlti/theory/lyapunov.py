@@ -75,16 +75,18 @@ class Optimizer:
     The last weight is tried first, since it mostly serves a neighbouring mode as well.
     """
 
-    def __init__(self, growth: float) -> None:
-        self._growth, self._weight = growth, np.empty((0, 0))
+    def __init__(self, growth: float, nearby: dict[bytes, Array] | None = None) -> None:
+        """The searches at a row of close rates may share the `nearby` weight of each matrix."""
+        self.growth, self._weight, self._nearby = growth, np.empty((0, 0)), nearby
 
     def __call__(self, form: Triangular, enough: float) -> tuple[float, Array]:
         """Return √cond(P) and P; the search stops once it is down to `enough`."""
         A = (form.basis[0] @ form.T[0] @ form.inverse[0]).real
-        if contracts(A, form.poles.continuous, self._growth):
+        if contracts(A, form.poles.continuous, self.growth):
             return 1.0, np.eye(len(A))
-        best = self._search(_Frame.of(form, self._growth), enough)
-        self._weight = _times(best.into.conj().T, best.K)
+        nearby, key = {} if self._nearby is None else self._nearby, A.tobytes()
+        best = self._search(_Frame.of(form, self.growth), enough, nearby.get(key))
+        self._weight = nearby[key] = _times(best.into.conj().T, best.K)
         # The real part of a solution is one too, and no worse conditioned.
         factor = np.vstack([best.into.real, best.into.imag]) * svdvals(best.back)[0]
         largest, *_, smallest = svdvals(factor)
@@ -92,15 +94,13 @@ class Optimizer:
             factor, largest = factor / smallest, largest / smallest
         return float(largest), factor.T @ factor
 
-    def _search(self, frame: "_Frame", enough: float) -> "_Frame":
-        if self._weight.shape == frame.K.shape:
-            with suppress(ValueError):  # a weight of low rank may give this matrix a singular P
-                reused = replace(frame, K=_times(frame.back.conj().T, self._weight)).whitened()
-                if reused.constant <= enough:
-                    return reused
-        best = frame = frame.whitened()
+    def _search(self, frame: "_Frame", enough: float, near: Array | None) -> "_Frame":
+        if (reused := frame.weighted(self._weight)) and reused.constant <= enough:
+            return reused
+        warm = None if near is None else frame.weighted(near)
+        best = frame = warm or frame.whitened()
         steps = min(60, max(5, 10**8 // len(frame.B) ** 3))
-        for sharpness in progress(_SHARPNESS, "Lyapunov function"):
+        for sharpness in progress(_SHARPNESS[-1:] if warm else _SHARPNESS, "Lyapunov function"):
             if best.constant <= enough:
                 break
             frame = frame.improved(sharpness, steps).whitened()
@@ -163,6 +163,13 @@ class _Frame:
         if not abs(P).max() < MAX_CONSTANT**2:
             raise too_close()
         return (P + P.conj().T)[order, order] / 2
+
+    def weighted(self, weight: Array) -> Self | None:
+        """Return the whitened frame with a K that is given in the coordinates x, if it serves."""
+        if weight.shape == self.K.shape:
+            with suppress(ValueError):  # a weight of low rank may give this matrix a singular P
+                return replace(self, K=_times(self.back.conj().T, weight)).whitened()
+        return None
 
     def whitened(self) -> Self:
         """Return the frame in which P = I, reached in stages that rounding cannot upset."""

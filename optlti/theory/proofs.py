@@ -73,40 +73,40 @@ class OfModes:
         return np.array([optimizer(forms[i : i + 1], self.constant)[1] for i in range(len(modes))])
 
 
-def best(system: Model, parts: Route, growth: float) -> tuple[float, OfParts | OfModes]:
+def best(system: Model, parts: Route, optimizer: Optimizer) -> tuple[float, OfParts | OfModes]:
     """Return a small C with ‖Aᵏ‖ ≤ C·exp(growth·k), and the Lyapunov function that proves it."""
     proof: OfParts | OfModes
     if not isinstance(system, System):
-        constant, proof = _of_block(parts.sample(1)[0][0], growth)
+        constant, proof = _of_block(parts.sample(1)[0][0], optimizer)
     elif (
         system.form.loop.is_affine
         and system.problem.is_normal
         and system.problem.spectrum.is_positive
     ):
-        constant = _of_modes(system.form, growth)
-        proof = OfModes(system, growth, constant)
+        constant = _of_modes(system.form, optimizer)
+        proof = OfModes(system, optimizer.growth, constant)
     else:
-        constant, proof = _of_block(whole_block(system.realize()), growth)
+        constant, proof = _of_block(whole_block(system.realize()), optimizer)
     if not constant < MAX_CONSTANT:
         raise too_close()
     return constant, proof
 
 
-def _of_block(block: Blocks, growth: float) -> tuple[float, OfParts]:
+def _of_block(block: Blocks, optimizer: Optimizer) -> tuple[float, OfParts]:
     count, owner = connected_components(block.A[0] != 0, directed=False)
     if (largest := np.bincount(owner).max()) > MAX_STATES:
         raise ValueError(
             f"The system has {largest} coupled states, past the limit of {MAX_STATES}. Only an "
             "optlti system on a symmetric problem goes a mode at a time. Or use `hump`."
         )
-    constant, parts, optimizer = 1.0, [], Optimizer(growth)
+    constant, parts = 1.0, []
     for index in progress(range(count), "blocks"):
         states = np.flatnonzero(owner == index)
         form = stored_block(
             block.matrices[0][np.ix_(states, states)], len(states), block.continuous
         ).schur.in_complex()
         if len(states) <= 2:
-            (own,), (P,) = low_order(form, growth)
+            (own,), (P,) = low_order(form, optimizer.growth)
         else:
             own, P = optimizer(form, constant)
         constant = max(constant, float(own))
@@ -114,14 +114,16 @@ def _of_block(block: Blocks, growth: float) -> tuple[float, OfParts]:
     return constant, OfParts(parts)
 
 
-def _of_modes(form: Form, growth: float) -> float:
+def _of_modes(form: Form, optimizer: Optimizer) -> float:
+    growth = optimizer.growth
+
     def closed_form(blocks: Blocks) -> Array:
         return low_order(blocks.schur, growth)[0]
 
     def records(blocks: Blocks) -> Array:
         """Optimize the ends first; a mode that is shown not to be the worst counts as zero."""
         constants = np.where(blocks.poles.growth < growth, 0.0, np.inf)
-        bar, optimizer, forms = 1.0, Optimizer(growth), blocks.schur.in_complex()
+        bar, forms = 1.0, blocks.schur.in_complex()
         for index in np.roll(np.flatnonzero(constants == 0), 1):
             own, _ = optimizer(forms[index : index + 1], bar)
             if own > bar:

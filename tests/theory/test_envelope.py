@@ -139,6 +139,18 @@ def test_tradeoff_and_plots():
     assert (bound.plot_tradeoff().lines[0, 0][0].get_ydata() == constants).all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_tradeoff_is_that_of_separate_envelopes(seed):
+    rng, n = np.random.default_rng(seed), 3 + 2 * seed
+    units = 10 ** rng.uniform(-seed, seed, n)
+    A = np.triu(rng.normal(size=(n, n)), -(seed % 3)) * units / units[:, None]
+    A *= 0.95 / abs(np.linalg.eigvals(A)).max()
+    rates, constants = ol.envelope(A, dt=True).tradeoff()
+    for rate, constant in zip(rates[::6], constants[::6], strict=True):
+        assert powers(A / rate, 3000).max() <= constant * (1 + 1e-12)
+        assert constant == pytest.approx(ol.envelope(A, rate, dt=True).constant, rel=0.01)
+
+
 def test_the_rate_itself_will_do_for_gradient_descent():
     system = ol.gradient_descent(ol.interval(1, 77))
     assert ol.envelope(system, ol.rate(system)).constant == 1
