@@ -76,7 +76,7 @@ def _doublings(
     roots, offsets = np.sqrt(shares).astype(powers.form.T.dtype), (1 + nodes) / 2 * 2**first
     columns = powers.right * roots[:, None, None, None]
     for level in range(first):
-        due = offsets // 2**level % 2 == 1
+        due = _has_digit(offsets, level)
         columns[due] = powers.power(level) @ columns[due]
     columns = np.moveaxis(columns, 0, -1).reshape(columns[0, ..., 0].size, -1)
     X = outer(columns * math.sqrt(powers.tick * 2**first / 2))
@@ -125,15 +125,24 @@ class Mixing:
             steps = np.arange(times.max() + 1)
             squares = np.concatenate([[0], *map(self.squares, powers.at(steps))])
             return squares.cumsum()[times.astype(int)]
-        ticks, found = powers.ticks(times), np.zeros(len(times))
-        rows = powers.left[:, None] * np.ones((len(times), 1, 1), powers.form.T.dtype)
-        for level, X in _doublings(powers, ticks, self.gram):
-            if (due := ticks // 2.0**level % 2 == 1).any():
+        # Each binary digit takes a product, and the gaps of a grid have fewer than its times.
+        ticks, places = np.unique(powers.ticks(times), return_inverse=True)
+        starts, found = np.r_[0, ticks[:-1]], np.zeros(len(ticks))
+        rows = powers.left[:, None] * np.ones((len(ticks), 1, 1), powers.form.T.dtype)
+        for level in range(int(starts[-1]).bit_length()):
+            if (due := _has_digit(starts, level)).any():
+                rows[:, due] = rows[:, due] @ powers.power(level)[:, None]
+        for level, X in _doublings(powers, gaps := ticks - starts, self.gram):
+            if (due := _has_digit(gaps, level)).any():
                 stacked = rows[:, due].transpose(1, 2, 0, 3).reshape(-1, len(X))
                 gained = np.vecdot(stacked, stacked @ X).real.reshape(due.sum(), -1).sum(axis=1)
                 found[due] += np.maximum(gained, 0)
                 rows[:, due] = rows[:, due] @ powers.power(level)[:, None]
-        return found
+        return found.cumsum()[places]
+
+
+def _has_digit(ticks: Array, level: int) -> Array:
+    return ticks // 2.0**level % 2 == 1
 
 
 def outer(rows: Array) -> Array:
