@@ -1,7 +1,5 @@
 """Two small facts about matrices that several packages need."""
 
-from graphlib import TopologicalSorter
-
 import numpy as np
 
 from optlti.core.checks import Array
@@ -10,16 +8,16 @@ from optlti.core.checks import Array
 def triangular_order(count: int, links: Array) -> list[int]:
     """Return an order of 0 … count − 1 in which i comes before j for each link (i, j).
 
-    It goes depth first, so that in a tree all those that lead to a node come just before it.
+    It goes depth first, so that in a tree all those that lead to a node come just before it. The
+    links form no cycle. `graphlib` would take seconds on a dense triangle.
     """
-    sorter = TopologicalSorter[int]({node: [] for node in range(count)})
-    for first, second in links[links[:, 0] != links[:, 1]].tolist():
-        sorter.add(first, second)
-    sorter.prepare()
-    ready, order = list[int](), list[int]()
-    while ready := ready + list(sorter.get_ready()):
-        order.append(ready.pop())
-        sorter.done(order[-1])
+    second, first = np.divmod(np.unique(links[links[:, 0] != links[:, 1]] @ np.r_[1, count]), count)
+    starts, waiting = np.searchsorted(second, range(count + 1)), np.bincount(first, minlength=count)
+    ready, order = np.flatnonzero(waiting == 0).tolist(), list[int]()
+    while ready:
+        order.append(node := ready.pop())
+        waiting[before := first[starts[node] : starts[node + 1]]] -= 1
+        ready += before[waiting[before] == 0].tolist()
     return order[::-1]
 
 

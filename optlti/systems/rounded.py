@@ -65,7 +65,7 @@ class Rounded(Lone):
         count, owner = connected_components(links, connection="strong")
         if count == 1:
             return []
-        order = triangular_order(count, np.unique(owner[np.argwhere(links)], axis=0))
+        order = triangular_order(count, owner[np.argwhere(links)])
         sets = [np.flatnonzero(owner == part) for part in order]
         parts = []
         for states in sets:
