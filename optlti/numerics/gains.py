@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from optlti.core.checks import Array, Entries
 from optlti.core.progress import progress
@@ -120,7 +120,8 @@ class SchurTransfer(Transfer):
         self._form, self.poles = form, form.poles
         self.B, self.C, self.D = form.inverse[0] @ B, C @ form.basis[0], D
         if self._most_steps and not D.any():
-            self.D = sparse.csr_array(D)
+            self.B, self.C = _unturned(self.B.T).T, _unturned(self.C)
+            self.D = sparse.csr_array((self.C.shape[0], self.B.shape[1]))
 
     @property
     def _most_steps(self) -> int:
@@ -146,6 +147,17 @@ class SchurTransfer(Transfer):
             return found.reshape(x.shape)
 
         return solve
+
+
+def _unturned(C: Entries) -> Entries:
+    """Return a multiple of the identity for that of an isometry, which no gain tells from it."""
+    probes = np.random.default_rng(0).standard_normal((C.shape[1], 4))
+    length, images = linalg.norm(probes.ravel()), C @ probes
+    if 0 < (size := linalg.norm(images.ravel(), check_finite=False) / length) < np.inf:
+        back = (images.conj().T / size @ C / size).T
+        if np.linalg.norm(back - probes) < 5e-14 * length:
+            return sparse.eye_array(C.shape[1], format="csr") * size
+    return C
 
 
 def _solved(form: Triangular, gaps: Array, x: Array) -> Array:

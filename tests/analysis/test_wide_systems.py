@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.linalg import expm, null_space
 
 import optlti as ol
-from optlti.numerics import pairs, powers, strips
+from optlti.numerics import pairs, powers, strips, structure
 from optlti.spectra.matrices import ordering
 
 s = ct.tf("s")
@@ -175,3 +175,29 @@ def test_the_variance_curve_of_pairs_of_modes(damping, times):
     expected = [(model.C.T @ model.C).ravel() @ expm(flow * t)[:-1, -1] for t in times]
     found = np.ravel(ol.variance_response(system, times, engine="modal").outputs)
     assert found == pytest.approx(expected, rel=1e-9, abs=1e-13 * max(expected))
+
+
+@pytest.mark.parametrize("skew", [0, 1e-8, 0.5])
+@pytest.mark.parametrize("dt", [0, True])
+def test_sides_that_only_turn_the_signals(skew, dt):
+    """One direction of the output is stretched by the `skew`, which must not be overlooked."""
+    rng, n = np.random.default_rng(2), 150
+    A = np.triu(rng.normal(size=(n, n)), -1) / 30 - 0.5 * np.eye(n)
+    B, C = (np.linalg.qr(rng.normal(size=(rows, n)))[0] for rows in (n + 9, n + 4))
+    strongest = np.linalg.svd(np.linalg.inv(-dt * np.eye(n) - A))[0][:, 0]
+    C = C + skew * np.outer(C @ strongest, strongest)
+    system = ct.ss(A, 1e-20 * B.T, 1e30 * C, 0, dt)
+    peak = ol.hinf_norm(system, engine="modal")
+    z = np.exp(1j * peak.frequency) if dt else 1j * peak.frequency
+    there = 1e10 * np.linalg.norm(C @ np.linalg.solve(z * np.eye(n) - A, B.T), 2)
+    assert peak == pytest.approx(there, rel=1e-11)
+    assert peak == pytest.approx(1e10 * ct.linfnorm(ct.ss(A, B.T, C, 0, dt))[0], rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", draws(4))
+def test_a_triangular_order(seed):
+    rng, n = np.random.default_rng(seed), 10**seed % 97 + 1
+    links = rng.permutation(n)[np.sort(rng.integers(n, size=(3 * n, 2)))].astype(np.int32)
+    order = structure.triangular_order(n, links)
+    assert sorted(order) == list(range(n))
+    assert (np.diff(np.argsort(order)[links]) >= 0).all()
