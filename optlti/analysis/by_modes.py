@@ -164,9 +164,10 @@ class ByModes(Route):
         return *self.spectrum.sum_curves(total), engine_of(engines)
 
     def maximum(self, quantity: Quantity) -> Maximum:
-        if self._view == "poles" and not isinstance(self.form, ModalForm):
-            return self._through(self.form.slowest).maximum(quantity)
-        if (self.toolbox and self.spectrum.listable) or not isinstance(self.form, ModalForm):
+        if not isinstance(self.form, ModalForm):  # a conjugate mode has the same figure
+            modes = self.form.slowest if self._view == "poles" else self.spectrum.modes()
+            return self._through(modes[modes.high >= 0]).maximum(quantity)
+        if self.toolbox and self.spectrum.listable:
             return self._through(self.spectrum.modes()).maximum(quantity)
         # The proofs for a transient rest on an A that λ moves along one direction.
         provable = self._view != "state" or self.form.loop.has_rank_one

@@ -13,7 +13,7 @@ from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
 from optlti.numerics import frequency
-from optlti.numerics.crests import zoom
+from optlti.numerics.crests import HIGH, zoom
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.poles import EPS
 from optlti.spectra.base import Kernel
@@ -76,11 +76,19 @@ def peak_gain(parts: Route) -> Maximum:
     return parts.maximum(HINF) if parts.stable else Maximum(math.inf)
 
 
+def _linked(blocks: Blocks) -> Array:
+    """Mark the blocks that have more than D, which one at λ = 0 may not."""
+    return np.asarray(blocks.B.any(axis=(1, 2)) & blocks.C.any(axis=(1, 2)))
+
+
+def _levels(blocks: Blocks, which: Array, peak: float) -> Array:
+    """Return levels just above `peak`, and above ‖D‖."""
+    return spectral_norms(blocks.D[which]).clip(max(peak, 1e-300)) * (1 + blocks.tolerance / 3)
+
+
 def _higher(blocks: Blocks, index: int, peak: float) -> Array | None:
-    """Return frequencies round a gain that exceeds `peak`, or None if the block has none."""
-    if not (blocks.B[index].any() and blocks.C[index].any()):  # as at λ = 0: only D is left
-        return None
-    level = max(peak, float(spectral_norms(blocks.D[index])), 1e-300) * (1 + blocks.tolerance / 3)
+    """Return frequencies round a gain that exceeds `peak`, or None if a linked block has none."""
+    level = _levels(blocks, np.array([index]), peak).item()
     nu = blocks.crossings(index, level)
     if not len(nu := nu[nu > 0]):
         return None
@@ -90,7 +98,7 @@ def _higher(blocks: Blocks, index: int, peak: float) -> Array | None:
 
 def _by_zooming(blocks: Blocks) -> Array:
     """Refine the crests on a grid round the poles, and then those that a level test finds."""
-    if not blocks.order or not (blocks.B.any() and blocks.C.any()):
+    if not len(linked := np.flatnonzero(_linked(blocks))):
         return np.column_stack([spectral_norms(blocks.D), np.zeros(len(blocks))])
     poles = blocks.schur.poles.half_plane()[0]
     if blocks.order > _POLES and len(blocks) == 1:  # a platoon has each pole many times
@@ -101,9 +109,12 @@ def _by_zooming(blocks: Blocks) -> Array:
         sharpest = damping.argsort(axis=1)[:, : min(_POLES, (damping < 0.7).sum(axis=1).max())]
         poles = np.take_along_axis(poles, np.hstack([sizes, sharpest]), axis=1)
     grid = frequency.candidates(poles)
-    peaks, nu = zoom(blocks.gain, grid, values=blocks.survey(grid))
+    values = blocks.survey(grid)
+    peaks, nu = values.max(axis=1), grid[range(len(grid)), values.argmax(axis=1)]
+    high = np.flatnonzero(~(peaks < HIGH * peaks.max()))  # the level test finds any other
+    peaks[high], nu[high] = zoom(blocks.gain, grid[high], high, values[high])
     nu = frequency.with_true_ends(nu, grid)
-    for index in range(len(blocks)):
+    for index in blocks.may_cross(linked, _levels(blocks, linked, peaks.max())).tolist():
         for _ in range(_ROUNDS):
             if (near := _higher(blocks, index, peaks.max())) is None:
                 break
@@ -118,7 +129,7 @@ def _by_zooming(blocks: Blocks) -> Array:
 
 def _by_linfnorm(blocks: Blocks) -> Iterator[tuple[int, Array]]:
     """`control.linfnorm` can stop too low, so a peak must be attained and pass a level test."""
-    if not (blocks.order and blocks.is_real and blocks.B.any() and blocks.C.any()):
+    if not (blocks.is_real and (linked := _linked(blocks)).any()):
         return
     scaled = blocks.conditioned(feedthrough=True)
     for index, model in scaled:
@@ -130,7 +141,7 @@ def _by_linfnorm(blocks: Blocks) -> Iterator[tuple[int, Array]]:
         nu = omega if model.isctime() else math.tan(omega / 2)
         there = blocks.gain(np.array([index]), np.array([[min(nu, 1e150)]])).item()
         attained = math.isclose(peak, there, rel_tol=blocks.tolerance / 3)
-        if attained and _higher(blocks, index, peak) is None:
+        if attained and not (linked[index] and _higher(blocks, index, peak) is not None):
             yield index, np.array([peak, frequency.radians(np.array(nu), blocks.continuous)])
 
 

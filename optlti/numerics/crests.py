@@ -20,7 +20,7 @@ _CRESTS, _ROUNDS = 6, 24
 
 
 #: A crest on the grid is refined if it has over this share of the highest value there.
-_HIGH = 0.7
+HIGH = 0.7
 
 
 def alone(values: Gains) -> Function:
@@ -34,7 +34,7 @@ def survey(values: Gains, x: Array) -> Array:
     for stride in x.shape[1], 16, 1:  # each round may raise the level of the next
         places = np.flatnonzero(np.isnan(found[::stride])) * stride
         if top and len(places):
-            found[places] = values(x[0, places], 0.99 * _HIGH * top)
+            found[places] = values(x[0, places], 0.99 * HIGH * top)
         if len(places := places[~np.isfinite(found[places])]):
             found[places] = values(x[0, places], None)
         top = found[::stride].max()
@@ -53,7 +53,7 @@ def zoom(
     values = f(which, x) if values is None else values
     peaks, where = values.max(axis=1), x[np.arange(len(x)), values.argmax(axis=1)]
     middle, before, after = values[:, 1:-1], values[:, :-2], values[:, 2:]
-    crest = (middle >= np.maximum(before, after)) & (middle > _HIGH * peaks[:, None])
+    crest = (middle >= np.maximum(before, after)) & (middle > HIGH * peaks[:, None])
     heights = np.where(crest & (middle * (1 - 1e-14) > np.minimum(before, after)), middle, 0)
     highest = np.argsort(-heights, axis=1)[:, :_CRESTS]
     owner, rank = np.nonzero(np.take_along_axis(heights, highest, axis=1))

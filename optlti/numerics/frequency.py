@@ -1,7 +1,5 @@
 """Points of the stability boundary, in the frequency ν = tan(ω/2) or ν = ω."""
 
-import math
-
 import numpy as np
 
 from optlti.core.checks import Array
@@ -83,25 +81,25 @@ def response(form: Triangular, B: Array, C: Array, D: Array, nu: Array) -> Array
     return np.einsum("spk,sfkm->sfpm", C @ form.basis, x) + D[:, None]
 
 
-def crossings(form: Triangular, B: Array, C: Array, D: Array, level: float) -> Array:
-    """Return every ν at which the gain of one stable system may equal `level`, which exceeds ‖D‖.
+def crossings(form: Triangular, B: Array, C: Array, D: Array, levels: Array) -> Array:
+    """Return every ν at which the gain of each stable system may equal its level, among NaNs.
 
-    They are the imaginary eigenvalues jν of a Hamiltonian matrix, after Boyd, Balakrishnan and
-    Kabamba, "A bisection method for computing the H∞ norm of a transfer matrix".
+    The levels exceed ‖D‖. The jν are the imaginary eigenvalues of a Hamiltonian matrix, after Boyd,
+    Balakrishnan and Kabamba, "A bisection method for computing the H∞ norm of a transfer matrix".
     """
-    A, B, C, D = form.T[0], form.inverse[0] @ B, C @ form.basis[0] / level, D / level
+    levels, n = levels[:, None, None], B.shape[1]
+    A, B, C, D = form.T, form.inverse @ B, C @ form.basis / levels, D / levels
     if not form.poles.continuous:
-        identity = np.eye(len(A))
-        shifted = A + identity
+        shifted = A + np.eye(n)
         if np.iscomplexobj(A):
-            np.fill_diagonal(shifted, form.poles.half_plane()[1])
+            np.einsum("sii->si", shifted)[:] = form.poles.half_plane()[1]
         inverse = np.linalg.inv(shifted)
-        A, B, C, D = identity - 2 * inverse, inverse @ B, 2 * C @ inverse, D - C @ inverse @ B
-    unit = math.sqrt(abs(B).max()) / math.sqrt(abs(C).max())
-    B, C, Dh = B / unit, C * unit, D.conj().T
-    driven = np.linalg.solve(np.eye(len(Dh)) - Dh @ D, np.hstack([Dh @ C, B.conj().T]))
-    top = B @ driven + np.hstack([A, 0 * A])
-    seen = C.conj().T @ (C + D @ driven[:, : len(A)])
-    values = np.linalg.eigvals(np.vstack([top, -np.hstack([seen, top[:, : len(A)].conj().T])]))
-    near = abs(values.real) <= 1e-4 * abs(values) + 1e-10 * abs(values).max()
-    return np.unique(abs(values[near].imag))
+        A, B, C, D = np.eye(n) - 2 * inverse, inverse @ B, 2 * C @ inverse, D - C @ inverse @ B
+    into, out = (np.sqrt(abs(side).max(axis=(1, 2), keepdims=True)) for side in (B, C))
+    B, C, Dh = B / (into / out), C * (into / out), D.conj().mT
+    driven = np.linalg.solve(np.eye(D.shape[2]) - Dh @ D, np.dstack([Dh @ C, B.conj().mT]))
+    top = B @ driven + np.dstack([A, 0 * A])
+    seen = C.conj().mT @ (C + D @ driven[..., :n])
+    values = np.linalg.eigvals(np.hstack([top, -np.dstack([seen, top[..., :n].conj().mT])]))
+    near = abs(values.real) <= 1e-4 * abs(values) + 1e-10 * abs(values).max(axis=1, keepdims=True)
+    return np.where(near, abs(values.imag), np.nan)

@@ -55,6 +55,9 @@ def _largest_eigenvalues(gram: Array) -> Array:
     Where a Rayleigh quotient is over half the trace, Temple's inequality bounds its error.
     """
     diagonal = np.einsum("...ii->...i", gram).real
+    if diagonal.shape[1] == 2:
+        a, d = diagonal.T / 2
+        return a + d + np.hypot(a - d, abs(gram[:, 0, 1]))
     trace, v = diagonal.sum(axis=1), gram[np.arange(len(gram)), :, diagonal.argmax(axis=1), None]
     for _ in range(6):
         v = gram @ v / (trace + (trace == 0))[:, None, None]

@@ -146,19 +146,15 @@ class Triangular:
         else:
             points = np.hstack([np.exp(1j * np.angle(slowest)), np.tile([1, -1], (len(T), 1))])
             size = size + 1
-        norms = np.full(points.shape, np.inf)
         with np.errstate(all="ignore"):
-            for system, shifted in enumerate(T / size[:, None, None]):
-                shifted = np.asfortranarray(shifted)
-                for index, point in enumerate(points[system]):
-                    np.fill_diagonal(shifted, (values[system] - point) / size[system])
-                    x, singular = lapack.ztrtrs(shifted, probe)
-                    if entrywise:
-                        y = lapack.ztrtrs(shifted, probe * (abs(np.triu(shifted, 1)) @ abs(x)))[0]
-                    else:
-                        y = lapack.ztrtrs(shifted, x, trans=2)[0]
-                    if not singular:
-                        norms[system, index] = (np.vdot(y, y).real / np.vdot(x, x).real) ** 0.5
+            size = size[:, None, None]
+            T, diagonals = T / size, (values[:, None] - points[..., None]) / size
+            x = _each_solved(T, diagonals, probe)
+            if entrywise:
+                y = _each_solved(T, diagonals, probe * (abs(x) @ abs(np.triu(T, 1)).mT))
+            else:  # with the adjoint, in reverse and conjugate
+                y = _each_solved(T.mT[:, ::-1, ::-1], diagonals[..., ::-1], x[..., ::-1].conj())
+            norms = np.sqrt(np.vecdot(y, y).real / np.vecdot(x, x).real)
         return EPS * np.where(np.isnan(norms), np.inf, norms).max(axis=1)
 
     def _strongest(self, probe: Array) -> Array:
@@ -197,6 +193,22 @@ def substituted(T: Array, gaps: Array, right: Array) -> Array:
     return x
 
 
+def _each_solved(T: Array, diagonals: Array, right: Array) -> Array:
+    """Solve with each upper triangle under several diagonals; the axes are (system, those, row)."""
+    x = right + np.zeros(diagonals.shape, complex)
+    if len(T) > T.shape[-1]:
+        for i in reversed(range(T.shape[-1])):
+            x[..., i] -= np.einsum("sk,sdk->sd", T[:, i, i + 1 :], x[..., i + 1 :])
+            x[..., i] /= diagonals[..., i]
+        return x
+    for triangle, own, rows in zip(T, diagonals, x, strict=True):
+        shifted = np.array(triangle.T, order="F")
+        for diagonal, row in zip(own, rows, strict=True):
+            np.fill_diagonal(shifted, diagonal)
+            row[:] = blas.ztrsv(shifted, row, lower=1, trans=1)
+    return x
+
+
 def scaling(A: Array) -> Array:
     """Return the powers of two s that even out the entries of diag(s)⁻¹·A·diag(s)."""
     scale = (lapack.zgebal if np.iscomplexobj(A) else lapack.dgebal)(A, scale=1, permute=0)[3]
@@ -206,24 +218,23 @@ def scaling(A: Array) -> Array:
 def balanced(A: Array, scale: Array | None = None) -> Array:
     """Return diag(s)⁻¹·A·diag(s), for the `scaling` of A unless another is given."""
     scale = scaling(A) if scale is None else scale
-    return A * (scale / scale[:, None])
+    return A * (scale[..., None, :] / scale[..., None])
 
 
 def lapack_form(A: Array, continuous: bool, units: Array | None = None) -> Triangular:
     """Triangularize a batch in floats, real ones if it is, and balanced or else in these units."""
-    is_real, parts = not np.iscomplexobj(A), []
-    for matrix in A:
-        scale = scaling(matrix) if units is None else units
-        if len(matrix) > _FEW and scale.max() <= EVEN * scale.min():
-            scale = np.ones(len(matrix))
-        T, _, *values, unitary, _, failed = (lapack.dgees if is_real else lapack.zgees)(
-            lambda *_: 0, balanced(matrix, scale), lwork=128 * len(matrix)
-        )
-        if failed:
-            raise np.linalg.LinAlgError("The Schur form did not converge; rescale the states.")
-        poles = values[0] + 1j * values[1] if is_real else values[0]
-        parts.append((T, scale[:, None] * unitary, unitary.conj().T / scale, poles))
-    T, basis, inverse, poles = map(np.array, zip(*parts, strict=True))
+    is_real, n = not np.iscomplexobj(A), A.shape[-1]
+    scales = np.array([scaling(matrix) if units is None else units for matrix in A])
+    if n > _FEW:
+        scales[scales.max(axis=1) <= EVEN * scales.min(axis=1)] = 1
+    schur = lapack.dgees if is_real else lapack.zgees
+    parts = [schur(lambda *_: 0, matrix, lwork=128 * n) for matrix in balanced(A, scales)]
+    T, _, *values, unitary, _, failed = map(np.array, zip(*parts, strict=True))
+    if failed.any():
+        raise np.linalg.LinAlgError("The Schur form did not converge; rescale the states.")
+    poles = values[0] + 1j * values[1] if is_real else values[0]
+    basis = scales[..., None] * unitary
+    inverse = np.divide(unitary.conj().mT, scales[:, None], order="C")
     found = Poles.of(poles, continuous)
     if not continuous:  # |pole|² − 1 from the entries of T, which `abs` would round
         squares = poles.imag.astype(np.longdouble) ** 2

@@ -255,8 +255,16 @@ class Blocks:
 
     def crossings(self, index: int, level: float) -> Array:
         """Return every ν at which one stable block may have the gain `level`, above its ‖D‖."""
-        parts = self.B[index], self.C[index], self.D[index]
-        return frequency.crossings(self.schur[index : index + 1], *parts, level)
+        nu = self._crossings(slice(index, index + 1), np.array([level]))
+        return np.unique(nu[nu >= 0])
+
+    def _crossings(self, which: Array | slice, levels: Array) -> Array:
+        parts = self.schur[which], self.B[which], self.C[which], self.D[which]
+        return frequency.crossings(*parts, levels)
+
+    def may_cross(self, which: Array, levels: Array) -> Array:
+        """Return these blocks, but for any that are quickly shown to have no `crossings`."""
+        return which
 
     # The toolbox
 

@@ -164,6 +164,9 @@ class PointBlocks(Blocks):
     def __getitem__(self, index: Array) -> Self:
         return type(self)(self._form, self.modes[index])
 
+    def may_cross(self, which: Array, levels: Array) -> Array:
+        return which[(self._crossings(which, levels) > 0).any(axis=1)]
+
     def _real_A(self, index: int) -> Array:
         lam = rational(self.modes.values[index].real)
         return self._form.loop.matrix(lam)[: self.order, : self.order]

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.linalg import expm, null_space
 
 import optlti as ol
-from optlti.numerics import pairs, powers, strips, structure
+from optlti.numerics import frequency, pairs, powers, strips, structure
 from optlti.spectra.matrices import ordering
 
 s = ct.tf("s")
@@ -201,3 +201,26 @@ def test_a_triangular_order(seed):
     order = structure.triangular_order(n, links)
     assert sorted(order) == list(range(n))
     assert (np.diff(np.argsort(order)[links]) >= 0).all()
+
+
+@pytest.mark.parametrize("seed", draws(6))
+@pytest.mark.parametrize("is_blind", [False, True])
+def test_the_peak_of_many_complex_modes(seed, is_blind, monkeypatch):
+    """With a grid that shows no resonance, the level test alone has to find the worst mode."""
+    rng = np.random.default_rng(seed)
+    values = rng.uniform(0.5, 2, 20) * np.exp(1j * rng.uniform(0, 0.3, 20))
+    problem = ol.spectrum(np.r_[values, values.conj()])
+    if seed % 2:
+        system = ol.momentum(problem, 0.1, 0.6)
+        z = np.exp(1j * np.linspace(-1, 1, 40_001))[:, None]
+        gains = abs(z / ((z - 1) * (z - 0.6) + 0.1 * values * z))
+    else:
+        system = ol.multi_agent(1 / (s**2 + s / 2), problem)
+        z = 1j * np.linspace(-2, 2, 40_001)[:, None]
+        gains = abs(1 / (z * z + z / 2 + values))
+    if is_blind:
+        monkeypatch.setattr(frequency, "candidates", lambda p: np.tile([1e-9, 9, 1e9], (len(p), 1)))
+    peak = ol.hinf_norm(system, engine="modal")
+    assert gains.max() <= peak * (1 + 1e-12) <= gains.max() * (1 + 1e-5)
+    worst = values[gains.max(axis=0).argmax()]
+    assert peak.eigenvalue == pytest.approx(worst)
