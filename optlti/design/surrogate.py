@@ -7,7 +7,7 @@ import numpy as np
 
 from optlti.analysis.by_modes import ByModes
 from optlti.analysis.complex_loop import turned_crossovers
-from optlti.analysis.hinf import PeakGain
+from optlti.analysis.hinf import HINF, PeakGain
 from optlti.analysis.hump import hump
 from optlti.analysis.loop import loop_of
 from optlti.analysis.poles import poles
@@ -129,6 +129,8 @@ class Surrogate:
             return np.log(np.maximum(gains.pieces(point.system), 1e-300))
         if (transients := self._transients_for(point, name)) is not None:
             return self._iterated(point, name, transients)
+        if name == "hinf" and self._probes and (each := self._by_mode(point.system)) is not None:
+            return each
         if name in self._real or (probes := self._probes) is None:
             return np.array([self._measured(point.model, name)])
         if name == "variance":
@@ -140,6 +142,16 @@ class Surrogate:
             return np.log(np.maximum(found, 1e-30))
         count = len(probes.few) if name == "settling" else 1
         return np.full(count, self._measured(self._probed(point), name))
+
+    def _by_mode(self, system: System) -> Array | None:
+        """Return the H∞ norm of each complex or MIMO mode, if they stay apart."""
+        form = system.form
+        if isinstance(form, ModalForm) or not (system.problem.is_normal and system.wiring.is_plain):
+            return None
+        modes = (modes := form.spectrum.modes())[modes.high >= 0]
+        if not form.stable:
+            return np.full(len(modes), self._measured(system, "hinf"))
+        return np.log(ByModes(system, "transfer", "modal").kernel(HINF)(modes)[:, 0].clip(1e-300))
 
     def _transients_for(self, point: Point, name: str) -> Transients | None:
         if (found := self._transients) is None or name not in self._floats - {"hinf"}:

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from oracles import draws
+from scipy.optimize import minimize
 
 import optlti as ol
 from optlti.design import peaks, stability
@@ -168,3 +169,22 @@ def test_the_best_attainable_value_can_be_asked_for():
     with pytest.raises(ol.Infeasible) as refusal:
         ol.tune(ol.sgd, WIDE, rate=0.5)
     assert ol.rate(ol.tune(ol.sgd, WIDE, rate=refusal.value.best)) <= refusal.value.best
+
+
+@pytest.mark.parametrize("seed", draws(3))
+def test_the_least_peak_gain_over_complex_eigenvalues(seed):
+    rng = np.random.default_rng(seed)
+    values = 10 ** rng.uniform(-1, 1, 2 + seed % 9) * np.exp(1j * rng.uniform(0, 1.1, 2 + seed % 9))
+    z = np.exp(1j * np.pi * np.linspace(-1, 1, 4001) ** 3)[:, None]
+
+    def peak(x):
+        alpha, beta = x
+        linear = alpha * values - 1 - beta
+        roots = (np.outer([1, -1], np.sqrt(linear**2 - 4 * beta)) - linear) / 2
+        return 1 / abs(z * z + linear * z + beta).min() if abs(roots).max() < 1 else 1e99
+
+    tuned = ol.tune(ol.heavy_ball, ol.spectrum(np.r_[values, values.conj()]), "hinf")
+    grid = [(a, b) for a in np.geomspace(0.01, 3, 12) for b in np.linspace(-0.9, 0.9, 10)]
+    for start in min(grid, key=peak), (tuned.alpha, tuned.beta):
+        rival = minimize(peak, start, method="Nelder-Mead", options={"xatol": 1e-7})
+        assert peak((tuned.alpha, tuned.beta)) <= rival.fun * (1 + 1e-4)
