@@ -119,7 +119,8 @@ class Envelope:
         Parameters
         ----------
         rates : array_like, optional
-            By default from just above the system's own rate up to 1.
+            By default from just above the system's own rate up to 1. Those start from each
+            other's P, so a C may differ from that of `envelope` by a few percent.
 
         Returns
         -------
