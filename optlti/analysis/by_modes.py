@@ -166,7 +166,7 @@ class ByModes(Route):
     def maximum(self, quantity: Quantity) -> Maximum:
         if not isinstance(self.form, ModalForm):  # a conjugate mode has the same figure
             modes = self.form.slowest if self._view == "poles" else self.spectrum.modes()
-            return self._through(modes[modes.high >= 0]).maximum(quantity)
+            return self._through(modes.upper_half).maximum(quantity)
         if self.toolbox and self.spectrum.listable:
             return self._through(self.spectrum.modes()).maximum(quantity)
         # The proofs for a transient rest on an A that λ moves along one direction.

@@ -27,8 +27,7 @@ FactorRange = tuple[float, float, complex | None]
 
 def upper_half(loop: Loop) -> Modes:
     """Return the distinct eigenvalues, with one for each conjugate pair."""
-    modes = loop.spectrum.modes()
-    return modes[modes.high >= 0]
+    return loop.spectrum.modes().upper_half
 
 
 def _parts(lam: complex) -> tuple[Exact, Exact]:

@@ -50,8 +50,7 @@ class Probes:
             return
         modes = form.spectrum.sample(_MANY)[0]
         if not isinstance(form, ModalForm):  # a conjugate has the same rate
-            modes = form.spectrum.modes()
-            modes = modes[modes.high >= 0]
+            modes = form.spectrum.modes().upper_half
         count = _MANY if form.order <= stability.ORDER else _FEW
         self.many = _spread(modes, count if fixed else min(count, len(modes)))
         self.few = _spread(modes, min(_FEW, len(modes)))

@@ -148,7 +148,7 @@ class Surrogate:
         form = system.form
         if isinstance(form, ModalForm) or not (system.problem.is_normal and system.wiring.is_plain):
             return None
-        modes = (modes := form.spectrum.modes())[modes.high >= 0]
+        modes = form.spectrum.modes().upper_half
         if not form.stable:
             return np.full(len(modes), self._measured(system, "hinf"))
         return np.log(ByModes(system, "transfer", "modal").kernel(HINF)(modes)[:, 0].clip(1e-300))

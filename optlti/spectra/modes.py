@@ -36,6 +36,11 @@ class Modes:
         """Hold m and L."""
         return cls.of([m, L], m, L)
 
+    @property
+    def upper_half(self) -> Self:
+        """These, with only one of each conjugate pair."""
+        return self[self.high >= 0]
+
     def __len__(self) -> int:
         return len(self.low)
 

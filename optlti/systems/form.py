@@ -97,7 +97,7 @@ class Form:
     @cached_property
     def stable(self) -> bool:
         """Whether every mode of the spectrum is stable."""
-        return bool(self.stable_among(self.slowest[self.slowest.high >= 0]).all())
+        return bool(self.stable_among(self.slowest.upper_half).all())
 
     @cached_property
     def slowest(self) -> Modes:
