@@ -3,7 +3,7 @@
 import numpy as np
 
 from optlti.core.checks import Array
-from optlti.numerics.triangular import Triangular
+from optlti.numerics.triangular import Triangular, all_substituted
 
 #: Where to look beside a pole, in units of its damping. Its conjugate covers the other side.
 _OFFSETS = np.array([0.04, 0.2, 0.55, 1.2, 2.7, 7, 22])
@@ -74,10 +74,7 @@ def differences(half_plane: tuple[Array, Array], nu: Array, continuous: bool) ->
 def response(form: Triangular, B: Array, C: Array, D: Array, nu: Array) -> Array:
     """Return C(zI − A)⁻¹B + D for many small systems, each at every ν or at its own row of them."""
     pivots = differences(form.poles.half_plane(), np.atleast_2d(nu), form.poles.continuous)
-    x = np.repeat((form.inverse @ B)[:, None], nu.shape[-1], axis=1).astype(complex)
-    for i in reversed(range(B.shape[1])):
-        x[:, :, i] += np.einsum("sk,sfkm->sfm", form.T[:, i, i + 1 :], x[:, :, i + 1 :])
-        x[:, :, i] /= pivots[..., i, None]
+    x = all_substituted(form.T, pivots, (form.inverse @ B)[:, None])
     return np.einsum("spk,sfkm->sfpm", C @ form.basis, x) + D[:, None]
 
 

@@ -148,12 +148,12 @@ class Triangular:
             size = size + 1
         with np.errstate(all="ignore"):
             size = size[:, None, None]
-            T, diagonals = T / size, (values[:, None] - points[..., None]) / size
-            x = _each_solved(T, diagonals, probe)
+            T, gaps = T / size, (points[..., None] - values[:, None]) / size
+            x = _each_solved(T, gaps, probe)
             if entrywise:
-                y = _each_solved(T, diagonals, probe * (abs(x) @ abs(np.triu(T, 1)).mT))
+                y = _each_solved(T, gaps, probe * (abs(x) @ abs(np.triu(T, 1)).mT))
             else:  # with the adjoint, in reverse and conjugate
-                y = _each_solved(T.mT[:, ::-1, ::-1], diagonals[..., ::-1], x[..., ::-1].conj())
+                y = _each_solved(T.mT[:, ::-1, ::-1], gaps[..., ::-1], x[..., ::-1].conj())
             norms = np.sqrt(np.vecdot(y, y).real / np.vecdot(x, x).real)
         return EPS * np.where(np.isnan(norms), np.inf, norms).max(axis=1)
 
@@ -193,20 +193,21 @@ def substituted(T: Array, gaps: Array, right: Array) -> Array:
     return x
 
 
-def _each_solved(T: Array, diagonals: Array, right: Array) -> Array:
-    """Solve with each upper triangle under several diagonals; the axes are (system, those, row)."""
-    x = right + np.zeros(diagonals.shape, complex)
-    if len(T) > T.shape[-1]:
-        for i in reversed(range(T.shape[-1])):
-            x[..., i] -= np.einsum("sk,sdk->sd", T[:, i, i + 1 :], x[..., i + 1 :])
-            x[..., i] /= diagonals[..., i]
-        return x
-    for triangle, own, rows in zip(T, diagonals, x, strict=True):
-        shifted = np.array(triangle.T, order="F")
-        for diagonal, row in zip(own, rows, strict=True):
-            np.fill_diagonal(shifted, diagonal)
-            row[:] = blas.ztrsv(shifted, row, lower=1, trans=1)
+def all_substituted(T: Array, gaps: Array, right: Array) -> Array:
+    """Do the same for many small triangles; the axes are (system, z, row, column)."""
+    x = np.zeros((*gaps.shape, 1), complex) + right
+    for i in reversed(range(T.shape[-1])):
+        x[:, :, i] += np.einsum("sk,sfkm->sfm", T[:, i, i + 1 :], x[:, :, i + 1 :])
+        x[:, :, i] /= gaps[..., i, None]
     return x
+
+
+def _each_solved(T: Array, gaps: Array, right: Array) -> Array:
+    """Solve for one column at each z, by the quicker of those two ways."""
+    if len(T) > T.shape[-1]:
+        return all_substituted(T, gaps, right[..., None])[..., 0]
+    each = zip(T, gaps.mT, np.broadcast_to(right, gaps.shape).mT, strict=True)
+    return np.array([substituted(*parts).T for parts in each])
 
 
 def scaling(A: Array) -> Array:
