@@ -18,7 +18,7 @@ from optlti.analysis.tracing import Trace, cost_of, traced
 from optlti.analysis.variance import total_variance
 from optlti.core.checks import Array
 from optlti.core.value import Value
-from optlti.numerics import large_norms, snapshots
+from optlti.numerics import band_norms, large_norms, snapshots
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.powers import Powers
@@ -46,7 +46,7 @@ def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned | Stepped:
     (A,), (B,), (C,) = blocks.A, blocks.B, blocks.C
     is_long = n >= large_norms.LARGE and blocks.is_as_stored
     bands = two_way(blocks.schur, A, C, B, False) if is_long else None
-    turned = Turned(bands or large_norms.in_order(blocks.schur, C, B, False)[0])
+    turned = Turned(bands or band_norms.in_order(blocks.schur, C, B, False)[0])
     is_sparse = blocks.is_real and 50 * np.count_nonzero(A) < A.size
     return Stepped(A, B, C, turned) if is_sparse and not blocks.continuous else turned
 

@@ -11,7 +11,8 @@ from optlti.analysis.starts import Start
 from optlti.analysis.tracing import cost_of
 from optlti.core.checks import Array
 from optlti.numerics import abreast, large_norms, snapshots
-from optlti.numerics.large_norms import BandNorm, MixedNorm, in_order
+from optlti.numerics.band_norms import BandNorm, in_order
+from optlti.numerics.large_norms import MixedNorm
 from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.large_responses import response_of
 from optlti.numerics.large_transient import LargeTransient

@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from optlti.core.checks import Array
-from optlti.numerics.large_norms import DenseNorm, is_shorter_transposed
+from optlti.numerics.band_norms import is_shorter_transposed
+from optlti.numerics.large_norms import DenseNorm
 from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.triangular import Triangular

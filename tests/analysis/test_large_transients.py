@@ -10,7 +10,7 @@ from scipy.linalg import expm
 from scipy.optimize import minimize_scalar
 
 import optlti as ol
-from optlti.numerics import krylov, large_norms, lyapunov, snapshots, strips
+from optlti.numerics import band_norms, krylov, large_norms, lyapunov, snapshots, strips
 from optlti.numerics.triangular import lapack_form
 
 s, z = ct.tf("s"), ct.tf("z")
@@ -178,7 +178,7 @@ def test_norms_by_diagonals(seed):
     n, below = 120, int(rng.integers(3))
     entries = rng.normal(size=(3, n, n)) + (1j * rng.normal(size=(3, n, n)) if seed % 2 else 0)
     matrices = [np.tril(np.triu(X, -below), k) for X, k in zip(entries, (4, 15, n), strict=True)]
-    norm = large_norms.BandNorm(below)
+    norm = band_norms.BandNorm(below)
     held = [norm.held(strips.Strips.of(X[None] * 1e100)) for X in matrices]
     assert [len(X) for X in held] == [below + 5, below + 16, 1]
     for count in 2, 3:

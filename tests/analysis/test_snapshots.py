@@ -12,7 +12,7 @@ import optlti as ol
 from optlti.analysis import sampling
 from optlti.analysis.tracing import Trace, traced
 from optlti.numerics import abreast, large_norms, large_powers, powers, snapshots, strips
-from optlti.numerics.large_norms import BandNorm
+from optlti.numerics.band_norms import BandNorm
 from optlti.numerics.poles import Poles
 from optlti.numerics.strips import Strips
 from optlti.numerics.triangular import lapack_form

@@ -11,7 +11,7 @@ import optlti as ol
 from optlti.analysis.starts import Start
 from optlti.analysis.transient import _large
 from optlti.numerics import large_norms, strips
-from optlti.numerics.large_norms import BandNorm
+from optlti.numerics.band_norms import BandNorm
 from optlti.numerics.shallow import PatternNorm
 
 s = ct.tf("s")
