@@ -1,6 +1,7 @@
 """The bound ‖Aᵏ‖ ≤ C·rᵏ from a quadratic Lyapunov function, and the trade-off of C against r."""
 
 import math
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Unpack
 
@@ -24,11 +25,14 @@ from optlti.plots.style import Style
 from optlti.plots.toolbox import Where
 from optlti.systems.plain import LTI, Model, as_lti, display_name, exact_system
 from optlti.systems.system import System
-from optlti.theory.lyapunov import Optimizer
+from optlti.theory.lyapunov import Optimizer, TooClose
 from optlti.theory.proofs import best
 
-#: Where the trade-off curve is sampled, as shares of the way from the system's rate to 1.
-_SHARES = np.geomspace(0.02, 1, 24)
+#: The trade-off curve starts at this share of the way from the system's rate to 1.
+_NEAREST = 0.02
+
+#: Its points, and how many they are if each takes a long search: past this order, or for each mode.
+_POINTS, _FEWER, _SMALL = 24, 8, 12
 
 
 class Envelope:
@@ -54,7 +58,10 @@ class Envelope:
         # A is that of the mean, so a minibatch counts only if it makes the system diverge.
         self._slowest = (slowest_pole if self._parts.stable else slowest)(system).value
         self._growth = self._checked(rate)
-        self.constant, self._proof = best(system, self._parts, Optimizer(self._growth))
+        self._weights: dict[bytes, Array] = {}
+        self.constant, self._proof = best(
+            system, self._parts, Optimizer(self._growth, self._weights)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._source, System):
@@ -119,8 +126,9 @@ class Envelope:
         Parameters
         ----------
         rates : array_like, optional
-            By default from just above the system's own rate up to 1. Those start from each
-            other's P, so a C may differ from that of `envelope` by a few percent.
+            By default up to 1 from just above the system's own rate, or from as near to that as
+            a C can be had. Those start from each other's P, so a C may differ from that of
+            `envelope` by a few percent.
 
         Returns
         -------
@@ -130,20 +138,33 @@ class Envelope:
             growths, constants = self._tradeoff
             return np.exp(growths), constants.copy()
         rates = checks.real_array("rates", rates).ravel()
-        return rates, self._constants([self._checked(checks.positive("rate", r)) for r in rates])
+        chosen = [self._checked(checks.positive("rate", r)) for r in rates]
+        return rates, np.array([self._constant(growth) for growth in progress(chosen, "rates")])
 
     @cached_property
     def _tradeoff(self) -> tuple[Array, Array]:
         self._checked(1.0)
-        if self._parts.continuous:
-            growths = self._slowest * (1 - _SHARES)
-        else:
-            growths = np.log1p(math.expm1(self._slowest) * (1 - _SHARES))
-        return growths, self._constants(growths[::-1].tolist(), {})[::-1]
+        small = 2 if isinstance(self._source, System) else _SMALL
+        shares = np.geomspace(1, _NEAREST, _POINTS if self._parts.order <= small else _FEWER)
+        growths, constants = self._curve(shares)
+        if 2 * len(constants) <= len(shares):  # the C of a long chain is soon lost in rounding
+            return self._curve(np.geomspace(1, shares[len(constants)], len(shares)))
+        return growths, constants
 
-    def _constants(self, growths: list[float], nearby: dict[bytes, Array] | None = None) -> Array:
-        optimizers = (Optimizer(growth, nearby) for growth in progress(growths, "rates"))
-        return np.array([best(self._source, self._parts, one)[0] for one in optimizers])
+    def _curve(self, shares: Array) -> tuple[Array, Array]:
+        """Return ascending log r and C, at as many of the falling shares as have a C."""
+        growths = self._slowest * (1 - shares)
+        if not self._parts.continuous:
+            growths = np.log1p(math.expm1(self._slowest) * (1 - shares))
+        nearby = dict(self._weights) if self.rate == 1 else {}
+        constants = [self.constant if self.rate == 1 else self._constant(0.0, nearby)]
+        with suppress(TooClose):
+            for growth in progress(growths[1:].tolist(), "rates"):
+                constants.append(self._constant(growth, nearby))
+        return growths[: len(constants)][::-1], np.array(constants[::-1])
+
+    def _constant(self, growth: float, nearby: dict[bytes, Array] | None = None) -> float:
+        return best(self._source, self._parts, Optimizer(growth, nearby))[0]
 
     @cached_property
     def hump_bound(self) -> float:
@@ -249,7 +270,7 @@ def envelope(system: LTI | ArrayLike, rate: float = 1.0, *, dt: float | None = N
 
     If AᵀPA − r²P = −W with W ⪰ 0, then C = √cond(P) will do. The weight W is chosen to make C
     small: the least possible for modes of order one or two, and by optimization above that.
-    A plain system, or one whose matrix is not symmetric, may have up to 400 coupled states.
+    A plain system, or one whose matrix is not normal, may have up to 400 coupled states.
 
     Parameters
     ----------

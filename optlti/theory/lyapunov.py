@@ -57,15 +57,21 @@ def low_order(form: Triangular, growth: float) -> tuple[Array, Array]:
         apart[close] = values[close, 1] * np.expm1(logs[close, 0] - logs[close, 1])
     traceless = form.T.astype(complex)
     traceless[:, 0, 0], traceless[:, 1, 1] = apart / 2, -apart / 2
-    N = (form.basis @ traceless @ form.inverse).real
+    N = _in_states(form, traceless)
     size, allowed = 2 * spectral_norms(N), room + np.hypot(room, abs(apart))
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         constants = np.where(size <= allowed * (1 + 1e-15), 1.0, size / allowed)
         N = np.nan_to_num(N / size[:, None, None])
-        gram = N.mT @ N
-        angle = np.arctan2(2 * gram[:, 0, 1], gram[:, 0, 0] - gram[:, 1, 1]) / 2
-        v = np.column_stack([np.cos(angle), np.sin(angle)])
-        return constants, np.eye(2) + (constants**2 - 1)[:, None, None] * v[:, :, None] * v[:, None]
+        (first, _), (cross, second) = (N.conj().mT @ N).transpose(1, 2, 0)
+        angle = np.arctan2(2 * abs(cross), (first - second).real) / 2
+        v = np.column_stack([np.cos(angle), np.sin(angle) * np.sign(cross + (cross == 0))])
+        stretch = (constants**2 - 1)[:, None] * v
+        return constants, np.eye(2) + stretch[:, :, None] * v[:, None].conj()
+
+
+def _in_states(form: Triangular, T: Array) -> Array:
+    A = form.basis @ T @ form.inverse
+    return A.real if form.is_real else A
 
 
 class Optimizer:
@@ -81,18 +87,19 @@ class Optimizer:
 
     def __call__(self, form: Triangular, enough: float) -> tuple[float, Array]:
         """Return √cond(P) and P; the search stops once it is down to `enough`."""
-        A = (form.basis[0] @ form.T[0] @ form.inverse[0]).real
+        (A,) = _in_states(form, form.T)
         if contracts(A, form.poles.continuous, self.growth):
             return 1.0, np.eye(len(A))
         nearby, key = {} if self._nearby is None else self._nearby, A.tobytes()
         best = self._search(_Frame.of(form, self.growth), enough, nearby.get(key))
         self._weight = nearby[key] = _times(best.into.conj().T, best.K)
         # The real part of a solution is one too, and no worse conditioned.
-        factor = np.vstack([best.into.real, best.into.imag]) * svdvals(best.back)[0]
+        factor = np.vstack([best.into.real, best.into.imag]) if form.is_real else best.into
+        factor = factor * svdvals(best.back)[0]
         largest, *_, smallest = svdvals(factor)
         if largest < 1e6:
             factor, largest = factor / smallest, largest / smallest
-        return float(largest), factor.T @ factor
+        return float(largest), factor.conj().T @ factor
 
     def _search(self, frame: "_Frame", enough: float, near: Array | None) -> "_Frame":
         if (reused := frame.weighted(self._weight)) and reused.constant <= enough:
@@ -243,9 +250,13 @@ def _times(*factors: Array) -> Array:
     return reduce(partial(zgemm, 1), factors)
 
 
-def too_close() -> ValueError:
-    """Return the error for a rate at which no P exists, or none that floats can hold."""
-    return ValueError(
+class TooClose(ValueError):
+    """The refusal of a rate at which no P exists, or none that floats can hold."""
+
+
+def too_close() -> TooClose:
+    """Return that refusal, with its remedy."""
+    return TooClose(
         "The rate is so close to that of the system, or the hump so high, that C would exceed "
         f"{MAX_CONSTANT:g} or drown in rounding. Give a larger rate, or rescale the states."
     )

@@ -13,6 +13,8 @@ from optlti.analysis.reduction import Route
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.progress import progress
+from optlti.spectra.base import Spectrum
+from optlti.spectra.matrices.unsymmetric import deviations
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import Objective
 from optlti.systems.blocks import Blocks
@@ -62,15 +64,19 @@ class OfModes:
             modes = problem.spectrum.modes()
             return block_diag(*np.repeat(self._blocks(modes), modes.weights.astype(int), axis=0))
         modes, V = problem.eigenbasis()
+        V = deviations(V) if problem.basis == "deviations" else V
         entries = self._blocks(modes).transpose(1, 2, 0)
-        return np.block([[(V * entry) @ V.T for entry in row] for row in entries])
+        return np.block([[((V * entry) @ V.conj().T).real for entry in row] for row in entries])
 
     def _blocks(self, modes: Modes) -> Array:
         forms = self.system.form.blocks(modes).schur.in_complex()
         if self.system.form.order <= 2:
             return low_order(forms, self.growth)[1]
-        optimizer = Optimizer(self.growth)
-        return np.array([optimizer(forms[i : i + 1], self.constant)[1] for i in range(len(modes))])
+        optimizer, lower = Optimizer(self.growth), modes.high < 0
+        keys = modes.low + 1j * abs(modes.high)  # a conjugate mode takes the conjugate P
+        _, first, owner = np.unique(keys, return_index=True, return_inverse=True)
+        P = np.array([optimizer(forms[i : i + 1], self.constant)[1] for i in first])[owner]
+        return np.where((lower != lower[first][owner])[:, None, None], P.conj(), P)
 
 
 def best(system: Model, parts: Route, optimizer: Optimizer) -> tuple[float, OfParts | OfModes]:
@@ -78,12 +84,8 @@ def best(system: Model, parts: Route, optimizer: Optimizer) -> tuple[float, OfPa
     proof: OfParts | OfModes
     if not isinstance(system, System):
         constant, proof = _of_block(parts.sample(1)[0][0], optimizer)
-    elif (
-        system.form.loop.is_affine
-        and system.problem.is_normal
-        and system.problem.spectrum.is_positive
-    ):
-        constant = _of_modes(system.form, optimizer)
+    elif system.form.loop.is_affine and system.problem.is_normal:
+        constant = _of_modes(system.form, system.problem.spectrum, optimizer)
         proof = OfModes(system, optimizer.growth, constant)
     else:
         constant, proof = _of_block(whole_block(system.realize()), optimizer)
@@ -97,7 +99,7 @@ def _of_block(block: Blocks, optimizer: Optimizer) -> tuple[float, OfParts]:
     if (largest := np.bincount(owner).max()) > MAX_STATES:
         raise ValueError(
             f"The system has {largest} coupled states, past the limit of {MAX_STATES}. Only an "
-            "optlti system on a symmetric problem goes a mode at a time. Or use `hump`."
+            "optlti system on a normal matrix goes a mode at a time. Or use `hump`."
         )
     constant, parts = 1.0, []
     for index in progress(range(count), "blocks"):
@@ -114,7 +116,7 @@ def _of_block(block: Blocks, optimizer: Optimizer) -> tuple[float, OfParts]:
     return constant, OfParts(parts)
 
 
-def _of_modes(form: Form, optimizer: Optimizer) -> float:
+def _of_modes(form: Form, spectrum: Spectrum, optimizer: Optimizer) -> float:
     growth = optimizer.growth
 
     def closed_form(blocks: Blocks) -> Array:
@@ -134,6 +136,8 @@ def _of_modes(form: Form, optimizer: Optimizer) -> float:
         constants = map(closed_form if form.order <= 2 else records, form.batches(modes))
         return np.column_stack([np.concatenate(list(constants))] * 2)
 
+    if not spectrum.is_positive:  # no mode lies between two others, and a conjugate has the same C
+        return max(1.0, float(kernel(spectrum.modes().upper_half).max()))
     objective = Objective(kernel)
     objective.budget = objective.budget if form.order <= 2 else 100
-    return max(1.0, form.spectrum.maximum(objective).value)
+    return max(1.0, spectrum.maximum(objective).value)

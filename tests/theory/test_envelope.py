@@ -4,6 +4,7 @@ import pickle
 from fractions import Fraction
 
 import control as ct
+import networkx as nx
 import numpy as np
 import pytest
 from scipy.linalg import expm
@@ -92,6 +93,68 @@ def test_P_is_in_the_coordinates_of_the_system(method, problem):
     assert ol.envelope(system.realize(), bound.rate).constant == pytest.approx(
         bound.constant, rel=0.01
     )
+
+
+def circulant(n, jumps=(1, 3)):
+    links = nx.DiGraph([(i, (i + j) % n) for i in range(n) for j in jumps])
+    return ol.network(links, directed=True)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        circulant(7),
+        circulant(8),
+        ol.spectrum([1 + 1j, 2, 1 - 1j, 3 + 0.5j, 3 - 0.5j], [2, 1, 2, 1, 1]),
+        ol.spectrum(np.exp(1j * np.array([0, 0.1, -0.1, 0.8, -0.8, 0.4, -0.4]))),
+    ],
+)
+@pytest.mark.parametrize(
+    "method",
+    [
+        lambda problem: ol.gradient_descent(problem, alpha=0.1),
+        lambda problem: ol.momentum(problem, 0.03, 0.3, 0.2),
+        lambda problem: ol.momentum(problem, 0.01, 0.3).with_delay(2),
+        lambda problem: ol.multi_agent(ct.tf(1, [1, 6, 0]), problem, ct.tf([1, 2], 1)),
+        lambda problem: ol.multi_agent(ct.ss(*PLANAR), problem, 0.1),
+    ],
+)
+def test_complex_modes_go_one_at_a_time(method, problem):
+    system = method(problem)
+    bound = ol.envelope(system, (1 + ol.rate(system)) / 2)
+    assert_proves(bound.P, system.A, bound, system.dt == 0)
+    whole = ol.envelope(system.realize(), bound.rate).constant
+    assert 0.9 * whole <= bound.constant <= 1.01 * whole
+
+
+def test_a_large_directed_ring():
+    system = ol.momentum(circulant(600, (1, 70)), 0.01, 0.3)
+    turns = np.exp(2j * np.pi * np.arange(1, 600) / 600)
+    modes = np.array([[[0, 1], [-0.3, 1.3 - 0.01 * lam]] for lam in 2 - turns - turns**70])
+    peak = max(np.linalg.norm(np.linalg.matrix_power(modes, k), 2, (1, 2)).max() for k in range(60))
+    by_eigenvectors = np.linalg.cond(np.linalg.eig(modes)[1]).max()  # one valid P among many
+    assert peak <= ol.envelope(system).constant <= by_eigenvectors
+
+
+def test_the_worst_mode_of_many_MIMO_agents_may_lie_inside():
+    slow = ct.ss(ct.tf([1, 1, 3.98], [1, 1, 1, 0]))  # all but unstable at λ = 1
+    agent, values = ct.append(slow, ct.ss(-1, 1, 1, 0)), np.geomspace(0.5, 2, 601)
+    system = ol.multi_agent(agent, ol.spectrum(values))
+    bound = ol.envelope(system)
+    for lam in values[::50]:
+        assert ol.envelope(system.mode(lam)).constant <= 1.002 * bound.constant
+
+
+def test_a_chain_has_a_curve_as_far_as_floats_reach():
+    chain = ol.coupling(np.eye(30) - np.eye(30, k=-1))
+    system = ol.momentum(chain, 0.4, 0.1)
+    bound = ol.envelope(system)
+    rates, constants = bound.tradeoff()
+    assert len(rates) >= 4
+    for rate, constant in zip(rates, constants, strict=True):
+        assert 1 <= constant / powers(system.A / rate, 600).max() <= 10
+    truth, _, best = (lines[0].get_ydata() for lines in bound.plot().lines[:, 0])
+    assert (truth <= best).all()
 
 
 def test_under_a_minibatch_it_bounds_the_mean():
