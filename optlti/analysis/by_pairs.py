@@ -125,7 +125,8 @@ class ByPairs(ByModes):
             modes, whole, ones = super().terms()
             return modes, whole, ones if self._share is None else ones * self._share
         (every, along), modes = self._general[0].coordinates, self.spectrum.modes()
-        owner = KDTree(np.c_[modes.low, modes.high]).query(np.c_[every.low, every.high])[1]
+        listed, wanted = (np.c_[x.values.real, x.values.imag] for x in (modes, every))
+        owner = KDTree(listed).query(wanted)[1]
         return (
             modes,
             True,

@@ -251,6 +251,15 @@ def test_the_terms_by_eigenvalue_add_up_or_are_refused(hb):
         ol.variance_by_eigenvalue(hb.with_noise(nodes=[0]).with_output(nodes=[1]))
 
 
+def test_the_terms_of_MIMO_agents_with_noise_at_one_node():
+    A, graph = np.array([[0, 1], [0, 0]]), nx.complement(nx.path_graph(6))
+    agents = ol.multi_agent(ct.ss(A, np.eye(2), np.eye(2), 0), ol.network(graph), np.eye(2))
+    values, vectors = np.linalg.eigh(nx.laplacian_matrix(graph).toarray())
+    each = [sl.solve_continuous_lyapunov(A - lam * np.eye(2), -np.eye(2)) for lam in values[1:]]
+    terms = np.trace(each, axis1=1, axis2=2) * vectors[0, 1:] ** 2
+    assert ol.variance_by_eigenvalue(agents.with_noise(nodes=[0])).variances == pytest.approx(terms)
+
+
 def test_the_velocity_adds_no_state():
     for method in (ol.gradient_descent, ol.heavy_ball, ol.accelerated_flow):
         step, plain = method(np.diag([1, 4]), output="velocity"), method(np.diag([1, 4]))
