@@ -337,6 +337,8 @@ def probe(job, given, threads, limit, clock):
             start = clock()
             try:
                 finished(job, given)
+            except np.linalg.LinAlgError:
+                answers.put("failed")
             except (ValueError, TypeError, OverflowError):
                 answers.put("refused")
             else:

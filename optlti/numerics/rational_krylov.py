@@ -98,7 +98,10 @@ class _Process:
         self.X[:, first : first + count] = Y
         self.X[:, first : self.count] = weights[: self.count - first] @ self.X[:, : first + count]
         for k in range(first, self.count):  # with the rounding of what has cancelled
-            rows[k] = self._sketch(self.X[:, k])
+            rows[k] = row = self._sketch(self.X[:, k])
+            if not np.linalg.norm(rows[:k] @ row) < np.linalg.norm(row) / 2:
+                self.count = k  # nothing is new, as once the span holds all that M reaches
+                break
 
     def add_pole(self, z: complex, times: int) -> None:
         """Solve with the last matrix, and take in the real and the imaginary part."""

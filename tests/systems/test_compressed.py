@@ -130,3 +130,11 @@ def test_a_faint_response_keeps_its_digits():
     # Seven links down, the response is (t/1000)⁷·e⁻ᵗ/7!.
     assert ol.variance(system) == pytest.approx(1e-42 * 3432 / 2**15, rel=1e-9, abs=0)
     assert not is_compressed(system)
+
+
+def test_a_span_ends_once_it_holds_all_that_a_tree_reaches():
+    rng = np.random.default_rng(0)
+    tree = nx.DiGraph([(node, int(rng.integers(node))) for node in range(1, 1000)])
+    system = ol.multi_agent(1 / s**2, ol.network(tree, directed=True), 1 + s / 5)
+    # So little damping amplifies the rounding in any basis past what is tolerated.
+    assert compressed.state_block(system.form, system.wiring, 1.0) is None
