@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from optlti.core.checks import Array
 from optlti.design import stability
@@ -36,6 +37,21 @@ def _spread(modes: Modes, count: int) -> Modes:
     return modes[np.linspace(0, len(modes) - 1, count).round().astype(int)]
 
 
+def _outermost(modes: Modes) -> Modes:
+    """Return the corners of the hulls of λ and of 1/λ, for complex modes in the upper half plane.
+
+    The rate is subharmonic in λ, so it peaks on the rim of any region. These corners have the least
+    disc, or half plane, round the spectrum in any direction.
+    """
+    values = modes.values
+    nonzero = np.where(values == 0, modes.L, values)
+    corners = [
+        ConvexHull(np.c_[z.real, z.imag], qhull_options="QJ").vertices % len(modes)
+        for z in (np.r_[x, x.conj()] for x in (values / modes.L, abs(nonzero).min() / nonzero))
+    ]
+    return modes[np.union1d(*corners)]
+
+
 class Probes:
     """Eigenvalues for the worst cases, to which more can be added, and a rule for the sums.
 
@@ -52,6 +68,8 @@ class Probes:
         if not isinstance(form, ModalForm):  # a conjugate has the same rate
             modes = form.spectrum.modes().upper_half
         count = _MANY if form.order <= stability.ORDER else _FEW
+        if len(modes) > count and np.iscomplexobj(modes.values):
+            modes = _outermost(modes)
         self.many = _spread(modes, count if fixed else min(count, len(modes)))
         self.few = _spread(modes, min(_FEW, len(modes)))
 

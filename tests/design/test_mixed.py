@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 import optlti as ol
 from optlti.design.family import Factory
 from optlti.design.mixed import transients
+from optlti.design.probes import Probes
 
 N, s = 66, ct.tf("s")
 RNG = np.random.default_rng(0)
@@ -159,6 +160,25 @@ def test_the_rate_on_many_complex_eigenvalues(delay, seed):
     system = ol.heavy_ball(DIRECTED, alpha=alpha, beta=beta).with_delay(delay)
     radius = abs(np.linalg.eigvals(system.A)).max()
     assert (ol.rate(system), system.is_stable) == (pytest.approx(radius, rel=1e-9), radius < 1)
+
+
+@pytest.mark.parametrize("seed", draws(3))
+def test_the_least_rate_on_a_cloud_of_complex_eigenvalues(seed):
+    rng = np.random.default_rng(seed)
+    cloud = np.exp(rng.normal(size=300) + 1j * rng.uniform(0, 1.1, 300))
+    problem = ol.spectrum(np.r_[cloud, cloud.conj()])
+    best = ol.tune(ol.heavy_ball, problem, "rate")
+
+    def rates(alpha, beta):
+        half = (1 + beta - alpha * cloud) / 2
+        return abs(half + np.outer([1, -1], np.sqrt(half**2 - beta))).max(axis=0)
+
+    assert np.isin(cloud[rates(best.alpha, best.beta).argmax()], Probes(best).many.values)
+    options = {"xatol": 1e-12, "fatol": 1e-14}
+    near = minimize(
+        lambda x: rates(*x).max(), [best.alpha, best.beta], method="Nelder-Mead", options=options
+    )
+    assert 1 - ol.rate(best) == pytest.approx(1 - near.fun, rel=1e-6)
 
 
 def test_a_map_of_hundreds_of_decades_is_drawn():
