@@ -54,7 +54,7 @@ def _powers(A: Array, until: float, most: int) -> tuple[Array, bool]:
 
 
 def _is_within(A: Array, norm: float) -> bool:
-    return not (A**2).sum(axis=(1, 2)).max() > norm**2
+    return not (abs(A) ** 2).sum(axis=(1, 2)).max() > norm**2
 
 
 def humps(A: Array) -> Array:

@@ -10,7 +10,9 @@ from optlti.core.checks import Array
 from optlti.design import stability
 from optlti.numerics.exact import Polynomial
 from optlti.problems.base import Problem
+from optlti.problems.coupling import coupling
 from optlti.problems.spectrum import spectrum
+from optlti.problems.unsymmetric import rotations
 from optlti.spectra.base import Kernel, Spectrum
 from optlti.spectra.modes import Modes
 from optlti.systems.modal import ModalForm
@@ -68,10 +70,10 @@ class Probes:
         if not isinstance(form, ModalForm):  # a conjugate has the same rate
             modes = form.spectrum.modes().upper_half
         count = _MANY if form.order <= stability.ORDER else _FEW
-        if len(modes) > count and np.iscomplexobj(modes.values):
+        if (is_complex := np.iscomplexobj(modes.values)) and len(modes) > count:
             modes = _outermost(modes)
         self.many = _spread(modes, count if fixed else min(count, len(modes)))
-        self.few = _spread(modes, min(_FEW, len(modes)))
+        self.few = _spread(modes, min(_FEW * (1 + 2 * is_complex), len(modes)))
 
     def add(self, eigenvalue: complex | None) -> bool:
         """Follow one more eigenvalue; return whether it is new."""
@@ -89,7 +91,9 @@ class Probes:
     @cached_property
     def problem(self) -> Problem:
         """The `few` as a problem."""
-        return spectrum(self.few.values)
+        if self._spectrum.is_positive:
+            return spectrum(self.few.values)
+        return coupling(rotations(np.union1d(self.few.values, self.few.values.conj())))
 
     def polynomials(self, system: System) -> list[Array]:
         """Return the characteristic polynomials at the real eigenvalues, and those at the rest."""

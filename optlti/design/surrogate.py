@@ -31,6 +31,9 @@ from optlti.systems.system import System
 #: Up to this order, gains and powers in floats stand in for the analyses.
 _SMALL = 12
 
+#: The figures that no noise or output has a part in.
+_OF_STATE = {"hump", "settling"}
+
 #: A stand-in that misses by less than the first is right. By less than the second, a limit is just
 #: moved to make up for it. Rounding may move a multiple pole by as much as the third.
 _RIGHT, _NEAR, _WRONG = 1e-9, 1e-8, 1e-5
@@ -48,9 +51,10 @@ class Surrogate:
         self._probes = Probes(first) if isinstance(first, System) and shares_problem else None
         #: The figures that are measured on the member itself.
         self._real = set(MEASURES) - {"rate"}
-        if self._probes is not None and isinstance(first.form, ModalForm):
-            self._real = set() if is_isotropic(first) else {"variance", "hinf"}
-            self._real |= set() if first.problem.is_normal else {"hump", "settling"}
+        if self._probes is not None:
+            self._real -= set(MARGINS) | ({"variance"} if is_isotropic(first) else set())
+            if first.problem.is_normal:
+                self._real -= _OF_STATE | ({"hinf"} if first.wiring.is_plain else set())
         #: The least change in a figure that means anything.
         self.resolution = 1e-9 if moments_of(first) else 0.0
         #: The figures that plain floats stand in for.
@@ -129,8 +133,6 @@ class Surrogate:
             return np.log(np.maximum(gains.pieces(point.system), 1e-300))
         if (transients := self._transients_for(point, name)) is not None:
             return self._iterated(point, name, transients)
-        if name == "hinf" and self._probes and (each := self._by_mode(point.system)) is not None:
-            return each
         if name in self._real or (probes := self._probes) is None:
             return np.array([self._measured(point.model, name)])
         if name == "variance":
@@ -138,23 +140,15 @@ class Surrogate:
             if formula is None or probes.needs_formula:
                 return probes.summed(ByModes(point.system, "transfer", "modal").kernel(VARIANCE))
             return probes.summed(lambda modes: formula(point.x, modes))
+        if name == "hinf" and not isinstance(point.system.form, ModalForm):
+            return _peak_gains(point.system, probes.few)
         if name in self._floats and (found := self._in_floats(point, name, probes.few)) is not None:
             return np.log(np.maximum(found, 1e-30))
         count = len(probes.few) if name == "settling" else 1
         return np.full(count, self._measured(self._probed(point), name))
 
-    def _by_mode(self, system: System) -> Array | None:
-        """Return the H∞ norm of each complex or MIMO mode, if they stay apart."""
-        form = system.form
-        if isinstance(form, ModalForm) or not (system.problem.is_normal and system.wiring.is_plain):
-            return None
-        modes = form.spectrum.modes().upper_half
-        if not form.stable:
-            return np.full(len(modes), self._measured(system, "hinf"))
-        return np.log(ByModes(system, "transfer", "modal").kernel(HINF)(modes)[:, 0].clip(1e-300))
-
     def _transients_for(self, point: Point, name: str) -> Transients | None:
-        if (found := self._transients) is None or name not in self._floats - {"hinf"}:
+        if (found := self._transients) is None or name not in self._floats & _OF_STATE:
             return None
         return found if found.serves(point.system) else None
 
@@ -176,16 +170,17 @@ class Surrogate:
 
     def _in_floats(self, point: Point, name: str, modes: Modes) -> Array | None:
         form = point.system.form
-        if not (isinstance(form, ModalForm) and form.loop.is_scalar and form.order <= _SMALL):
+        if not (form.loop.is_scalar and form.order <= _SMALL):
             return None
         if name == "hinf":
+            assert isinstance(form, ModalForm)
             rows = (
                 coefficients(x, form, modes) for x in (form.loop.numerators[0], form.loop.routh)
             )
             return peaks.gains(*rows) * form.weight.root(modes.values)[:, None]
         if self.continuous:
             return None
-        A = modes.blend(*form.end_matrices)[:, : form.order, : form.order]
+        A = form.blocks(modes).A
         if name == "hump":
             return np.append(peaks.humps(A), 1)
         norms = point.known["decay"] = peaks.decay(A)
@@ -299,6 +294,14 @@ class Surrogate:
 
 def _gains(point: Point, name: str) -> Gains | None:
     return point.family.factory.shared.gains(point.model) if name == "hinf" else None
+
+
+def _peak_gains(system: System, modes: Modes) -> Array:
+    """Return the logarithm of the H∞ norm of each complex or MIMO mode."""
+    parts = ByModes(system, "transfer", "modal")
+    if not parts.form.stable_among(modes).all():
+        return np.full(len(modes), np.inf)
+    return np.log(parts.kernel(HINF)(modes)[:, 0].clip(1e-300))
 
 
 def _unstable_delay(model: Model, margin: Value) -> float:

@@ -3,6 +3,7 @@
 import math
 import warnings
 
+import control as ct
 import numpy as np
 import pytest
 from oracles import draws
@@ -169,6 +170,37 @@ def test_the_best_attainable_value_can_be_asked_for():
     with pytest.raises(ol.Infeasible) as refusal:
         ol.tune(ol.sgd, WIDE, rate=0.5)
     assert ol.rate(ol.tune(ol.sgd, WIDE, rate=refusal.value.best)) <= refusal.value.best
+
+
+@pytest.mark.parametrize("seed", draws(2))
+def test_the_least_hump_over_many_complex_eigenvalues(seed):
+    rng = np.random.default_rng(seed)
+    values = np.exp(rng.normal(size=200) / 2 + 1j * rng.uniform(0, 1, 200))
+    problem = ol.spectrum(np.r_[values, values.conj()])
+    limit = 1 - 0.7 * ol.rate(ol.tune(ol.heavy_ball, problem, "rate")).gap
+
+    def hump(x):
+        A = np.array([[[0, 1], [-x[1], 1 + x[1] - x[0] * lam]] for lam in values])
+        powers = np.array([np.linalg.matrix_power(A, k) for k in range(1, 9)])
+        excess = max(abs(np.linalg.eigvals(A)).max() - limit, 0)
+        return np.linalg.norm(powers, 2, (2, 3)).max() + 1e3 * excess
+
+    tuned = ol.tune(ol.heavy_ball, problem, "hump", rate=limit)
+    start = tuned.alpha, tuned.beta
+    assert hump(start) == pytest.approx(ol.hump(tuned), rel=1e-8)
+    rival = minimize(hump, start, method="Nelder-Mead", options={"maxfev": 60})
+    assert hump(start) <= rival.fun * (1 + 1e-6)
+
+
+def test_the_settling_time_of_agents_with_negative_couplings():
+    def agents(problem, k):
+        return ol.multi_agent(ct.tf(1, [1, 1, 2]), problem, k)
+
+    problem = ol.coupling(np.diag([-1, 0, 1, 2]))
+    with pytest.warns(ol.OnBound):
+        tuned = ol.tune(agents, problem, "settling", bounds={"k": (1e-3, 10)})
+    grid = [ol.settling_time(agents(problem, k)) for k in np.geomspace(1e-3, 1.9, 30)]
+    assert ol.settling_time(tuned) <= min(grid) * (1 + 1e-6)
 
 
 @pytest.mark.parametrize("seed", draws(3))
