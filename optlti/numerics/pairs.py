@@ -15,6 +15,7 @@ from optlti.core.progress import progress
 from optlti.numerics.krylov import largest_eigenvalues
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.powers import WORKSPACE, Powers
+from optlti.numerics.triangular import all_substituted
 
 #: From this many rows and columns, a norm is found by products, without forming the matrix.
 WIDE = 64
@@ -35,6 +36,8 @@ def steady(powers: Powers) -> Array:
         np.einsum("...ii->...i", shifted)[:] = plus_one
         inverse = np.linalg.inv(shifted)
         S, b = -2 * inverse, np.sqrt(2) * inverse @ b
+    U, b = _input_normal(S, poles, b)
+    S, c = -b @ b.conj().mT, c @ U
     K = np.empty((count, c.shape[1]) * 2, dtype=float if form.is_real else complex)
     run = max(1, 2**14 // count)
     for start in progress(range(0, count, run), "pairs of modes"):
@@ -54,6 +57,25 @@ def steady(powers: Powers) -> Array:
         K[i, :, j] = seen = powers.rounded(seen)
         K[j, :, i] = seen.transpose(2, 3, 0, 1).conj()
     return K
+
+
+def _input_normal(S: Array, poles: Array, b: Array) -> tuple[Array, Array]:
+    """Return the basis U in which each triangle's Gramian is I, and U⁻¹b, by Hammarling's method.
+
+    Above its diagonal, S is −bbᴴ in that basis. In any other, the terms of a lightly damped pair
+    of poles cancel by the inverse of their damping ratio.
+    """
+    U, b, lengths = np.zeros(S.shape, complex), b.astype(complex), np.sqrt(-2 * poles.real)
+    for k in reversed(range(S.shape[-1])):
+        size = np.hypot.reduce(abs(b[:, k]), axis=1)
+        U[:, k, k] = size / lengths[:, k]
+        b[:, k, 0] += (is_idle := size < 1e-290)  # any direction will do
+        b[:, k] *= (lengths[:, k] / (size + is_idle))[:, None]
+        right = S[:, :k, k] * U[:, k, k, None] + np.vecdot(b[:, k, None], b[:, :k])
+        gaps = -poles[:, None, :k] - poles[:, k, None, None].conj()
+        U[:, :k, k] = all_substituted(S[:, :k, :k], gaps, right[:, None, :, None])[:, 0, :, 0]
+        b[:, :k] -= U[:, :k, k, None] * b[:, k, None]
+    return U, b
 
 
 def between(sides: Array, X: Array) -> Array:

@@ -5,6 +5,7 @@ from functools import partial
 import control as ct
 import mpmath as mp
 import numpy as np
+import oracles
 import pytest
 from oracles import draws
 from scipy import linalg, sparse
@@ -114,3 +115,14 @@ def test_a_settling_time_after_a_very_high_hump():
 
     assert found.kind == "estimate" and found.error < 1e-2 * found
     assert norm(found - found.error) > 0.01 > norm(found + found.error)
+
+
+@pytest.mark.usefixtures("many_digits")
+@pytest.mark.parametrize("gap", [1e-3, 1e-9, 1e-12, 1e-15])
+def test_lightly_damped_pairs_of_modes_lose_nothing(gap):
+    system = ol.momentum(ol.spectrum([1.0, 3]), 0.3, 1 - gap)
+    b, a = mp.mpf(1 - gap), mp.mpf(0.3)
+    A = mp.matrix([[0, 1, 0, 0], [-b, 1 + b - a, 0, 0], [0, 0, 0, 1], [0, 0, -b, 1 + b - 3 * a]])
+    truth = oracles.variance(A, mp.matrix([0, 1, 0, 1]), mp.matrix([[1, 0, 2, 0]]))
+    found = ol.variance(system.with_noise([[1], [1]]).with_output([[1, 2]]))
+    assert (found, found.kind) == (pytest.approx(float(truth), rel=1e-12), "exact")

@@ -105,6 +105,13 @@ def test_unstable_in_mean_square_alone(problem):
     assert np.all(np.diff(ol.variance_response(system, [0, 50, 100]).outputs) > 0)
 
 
+@pytest.mark.parametrize(("seed", "n"), [(3, 1), (6, 1), (40, 1), (49, 3)])
+def test_a_mean_on_the_boundary_but_for_rounding(seed, n):
+    problem = ol.least_squares(*regression(seed, 6, n))
+    system = ol.sgd(problem, 1 / problem.L).with_delay(1).with_minibatch(2)
+    assert ol.rate(system) > 1 and ol.variance(system) == np.inf
+
+
 def test_one_feature_has_a_closed_form_up_to_the_edge():
     x, y = np.array([1.0, 2, -1, 3]), np.array([1.0, 0, 2, 1])
     problem, h, fourth = ol.least_squares(x, y), np.mean(x**2), np.mean(x**4)
