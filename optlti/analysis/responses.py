@@ -22,6 +22,7 @@ from optlti.numerics import band_norms, large_norms, snapshots
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.powers import Powers
+from optlti.numerics.spill import may_spill
 from optlti.numerics.stepped import Stepped
 from optlti.numerics.turned import Mirrored, Turned
 from optlti.numerics.two_way import two_way
@@ -48,7 +49,9 @@ def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned | Stepped:
     bands = two_way(blocks.schur, A, C, B, False) if is_long else None
     turned = Turned(bands or band_norms.in_order(blocks.schur, C, B, False)[0])
     is_sparse = blocks.is_real and 50 * np.count_nonzero(A) < A.size
-    return Stepped(A, B, C, turned) if is_sparse and not blocks.continuous else turned
+    if not is_sparse or blocks.continuous or (not bands and may_spill(turned.powers)):
+        return turned
+    return Stepped(A, B, C, turned)
 
 
 def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Array]:

@@ -52,9 +52,21 @@ def settling_times(blocks: Blocks, tol: float) -> Array:
     """Return the time from which the norm of each stable block's powers stays within `tol`."""
     identity = np.eye(blocks.order)
     if blocks.order > _LARGE + len(blocks):
-        each = _large(blocks, Start(identity, identity, ""))
-        return np.array([LargeTransient(response_of(one), 1e-13, tol).run()[1] for one in each])
-    return Transient(Powers(blocks.state_schur, identity, identity)).settling(tol)
+        return np.array(
+            [
+                _confirmed(one.powers, LargeTransient(response_of(one), 1e-13, tol).run()[1])
+                for one in _large(blocks, Start(identity, identity, ""))
+            ]
+        )
+    times = Transient(powers := Powers(blocks.state_schur, identity, identity)).settling(tol)
+    _confirmed(powers, times[0])
+    return times
+
+
+def _confirmed(powers: Powers, time: float) -> float:
+    if powers.watch:
+        powers.watch.confirm(powers, time)
+    return time
 
 
 class Norms(NamedTuple):

@@ -153,7 +153,7 @@ def tune(
     search = (CertifiedSearch if certified else Search)(factory, bounds)
     model = search.best(Goal(minimize, limits))
     if model is None:
-        model = _nearest(search, limits)
+        model = _nearest(search, minimize, limits)
     if bounds is None:
         return _attained(search, Goal(minimize, limits), model)
     _warn_of_bounds(model.parameters, search.ranges)
@@ -193,7 +193,7 @@ def _warn_of_bounds(chosen: Mapping[str, float], ranges: Mapping[str, Range]) ->
         warnings.warn(text, OnBound, stacklevel=3)
 
 
-def _nearest(search: Search, limits: Mapping[str, float]) -> Model:
+def _nearest(search: Search, objective: str, limits: Mapping[str, float]) -> Model:
     """Refuse the first limit that can't be met together with those before it.
 
     Limits at the very edge of what is attainable leave no room to search in, but are met here.
@@ -223,7 +223,12 @@ def _nearest(search: Search, limits: Mapping[str, float]) -> Model:
     )
     if (nearest := search.best(Goal("rate", {}, must_be_stable=False))) is None:
         raise ValueError(f"No stable tuning was found; {remedy}.")
-    value = search.measures["rate"](nearest)
+    if (value := search.measures["rate"](nearest)) < 1:
+        search.measures[objective](nearest)  # its own refusal, if it has one, gives the cause
+        raise ValueError(
+            f"The {objective} is infinite, or refused, at the stable tunings that were tried. "
+            'Minimize "rate", or use a smaller problem.'
+        )
     text = f"No stable tuning was found. The best rate is {_text('rate', value)[2:]}; {remedy}."
     raise infeasible(text, "rate", value, nearest)
 

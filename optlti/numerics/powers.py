@@ -1,8 +1,11 @@
 """The sequences left · Aᵏ · right of a batch of systems, at any k in log k products."""
 
+import copy
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from optlti.core.progress import progress
 from optlti.numerics import strips
 from optlti.numerics.norms import squared_norms
 from optlti.numerics.residues import Residues
+from optlti.numerics.spill import Watch
 from optlti.numerics.triangular import Triangular
 
 #: The most complex numbers that one working array holds.
@@ -29,6 +33,9 @@ class Powers:
     Time is counted in ticks. A discrete tick is one step. A continuous one is so short that
     rounding a time to whole ticks changes nothing in the first 13 digits.
     """
+
+    #: What refuses the powers of a lone system, if rounding decides them.
+    watch: Watch | None = None
 
     def __init__(
         self,
@@ -71,6 +78,20 @@ class Powers:
         #: The highest power of T itself, and what the same power of T + error adds to it.
         self._highest, self._share = (first, error), share
         self._ladder = [first if error is None else first + error]
+        self.watch = Watch() if len(first) == 1 and first.shape[-1] > 2 else None
+
+    def in_units(self, units: Array) -> Self:
+        """Return the same sequences, unwatched, with the states of T in these units."""
+        other, ratios, form = copy.copy(self), units / units[:, None], self.form
+        error = None if form.error is None else form.error * ratios
+        other.form, other._first = (
+            replace(form, T=form.T * ratios, error=error),
+            self._first * ratios,
+        )
+        other.left, other.right = self.left * units, self.right / units[:, None]
+        other._start_ladder(self._share)
+        other.watch = None
+        return other
 
     def ticks(self, times: Array) -> Array:
         """Return `times` in whole ticks, which are first shortened if that would round one."""
@@ -101,6 +122,8 @@ class Powers:
                 if self._share and not abs(square).max() < 1e5:  # it would amplify what was dropped
                     self._start_ladder(0.0)
                     return self.power(level)
+        if self.watch and level > self.watch.level:
+            self.watch.follow(self, self._ladder[: level + 1])
         return self._ladder[level]
 
     def _corrected(self, power: Array, error: Array | None) -> Array:
@@ -126,7 +149,7 @@ class Powers:
 
     def advanced(self, ticks: float, rows: Array) -> Array:
         """Return `rows`, one matrix for each system, times T to the power `ticks`."""
-        rows = rows.reshape(self.left.shape)
+        rows = rows.reshape(len(self.left), -1, self.left.shape[-1])
         for level in range(int(ticks).bit_length()):
             rows = rows @ self.power(level) if int(ticks) >> level & 1 else rows
         return rows
@@ -282,7 +305,7 @@ class Powers:
             found, rounding = squared_norms(rows, gramian)
             if (rounding > (allowed := 1e-10 * (before + found))).any():  # one long row may do that
                 rounding = 1e-15 * strips.inner(abs(rows), abs(rows) @ abs(gramian))
-            if (rounding <= allowed).all():
+            if (rounding <= allowed).all() and not (self.watch and self.watch.is_wary):
                 return found
         return (abs(_times(np.asarray(rows), self._factor(level))) ** 2).sum(axis=(-2, -1))
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from optlti.core.checks import Array, Entries
-from optlti.numerics import banded
-from optlti.numerics.poles import Poles
+from optlti.numerics import banded, spill
+from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.sparse_gain import SparseSystem
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import Triangular, lapack_form
@@ -83,12 +83,26 @@ class Acyclic(Lone):
         return SparseSystem.of(T, poles, inverse @ B, C @ basis, D, is_schur=True)
 
     def covariance(self, time: float = math.inf) -> Array:
+        """Substitution squares any spill, and loses ε/ζ; doubling is slower, and does neither."""
         if math.isfinite(time):
             return super().covariance(time)
+        Y, logs = self._substituted(np.ones(self.order)), self.poles.logs
+        if (abs(logs.imag) < 1e4 * abs(logs.real)).all():
+            if spill.is_one_mode(self.poles) or not np.isfinite(Y).all():
+                return Y[None]
+            again = self._substituted(spill.other_units(self.order))
+            if np.allclose(again.diagonal(), Y.diagonal(), TRUSTED / 10, 0):
+                return Y[None]
+        return super().covariance(time)
+
+    def _substituted(self, units: Array) -> Array:
         (_, B, C, _), (T, basis, inverse, poles) = self._parts, self._forms[0]
-        driven, seen = inverse @ B, C @ basis
-        X = banded.covariance(T, poles, dense(driven @ driven.conj().T))
-        return (seen @ (seen @ X).conj().T).real[None]
+        out, into = sparse.diags_array(units), sparse.diags_array(1 / units)
+        driven, seen = into @ inverse @ B, C @ basis @ out
+        X = banded.covariance(
+            sparse.csr_array(into @ T @ out), poles, dense(driven @ driven.conj().T)
+        )
+        return (seen @ (seen @ X).conj().T).real
 
 
 def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: bool) -> Acyclic:

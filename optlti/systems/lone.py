@@ -1,4 +1,4 @@
-"""A batch of one block, whose gain takes other ways if it is large."""
+"""A batch of one block, which may take slower or larger ways than many can."""
 
 import math
 from functools import cached_property
@@ -8,14 +8,18 @@ import numpy as np
 from scipy import linalg
 
 from optlti.core.checks import Array
-from optlti.numerics import curvature, large_norms
+from optlti.numerics import curvature, large_norms, lyapunov
 from optlti.numerics.crests import Function, Gains, alone, survey
 from optlti.numerics.discs import Pencil, is_too_faint
 from optlti.numerics.gains import Transfer, both_ways, one_by_one
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.pairs import WIDE
 from optlti.numerics.sparse_gain import SparseSystem
+from optlti.numerics.spill import SpillError
 from optlti.systems.blocks import Blocks
+
+#: The most states whose steady covariance is found in long numbers, if floats cannot give it.
+_MAX_LONG = 128
 
 
 class Lone(Blocks):
@@ -23,6 +27,20 @@ class Lone(Blocks):
 
     def __getitem__(self, index: Array) -> Self:
         return self
+
+    def covariance(self, time: float = math.inf) -> Array:
+        try:
+            return super().covariance(time)
+        except SpillError:
+            logs = self.poles.logs  # the rounding of A itself must not move them
+            is_damped = abs(logs.real).min() > 1e-6 * (abs(logs).max() if self.continuous else 1)
+            if not (math.isinf(time) and self.is_real and is_damped and self.order <= _MAX_LONG):
+                raise
+            if (
+                Y := lyapunov.in_long_numbers(self.A[0], self.B[0], self.C[0], self.continuous)
+            ) is None:
+                raise
+            return Y[None]
 
     @cached_property
     def _sparse(self) -> SparseSystem | None:

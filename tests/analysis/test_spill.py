@@ -1,0 +1,125 @@
+"""Chains whose groups of nodes ring at different frequencies, against their own recurrences."""
+
+import control as ct
+import networkx as nx
+import numpy as np
+import pytest
+from oracles import draws
+from scipy import integrate, linalg
+
+import optlti as ol
+
+s = ct.tf("s")
+
+
+def chain(gains):
+    return np.diag(gains) @ (np.eye(len(gains)) - np.eye(len(gains), k=-1))
+
+
+def by_quadrature(M, own, coupling, resonances, top):
+    """Return each node's variance. Back substitution at one frequency has nothing to spill."""
+
+    def density(w):
+        loop = own(w) * np.eye(len(M)) + coupling(w) * M
+        return (abs(linalg.solve_triangular(loop, np.eye(len(M)), lower=True)) ** 2).sum(1) / np.pi
+
+    size = np.max([density(w) for w in (0, *resonances)], axis=0)
+    found, _ = integrate.quad_vec(lambda w: density(w) / size, 0, top, 0, 1e-12, points=resonances)
+    return size * found
+
+
+def momentum_variances(M, alpha, beta):
+    resonances = np.arccos((1 + beta - alpha * np.unique(M.diagonal())) / (2 * np.sqrt(beta)))
+
+    def own(w):
+        return np.expm1(1j * w) * (1 - beta * np.exp(-1j * w))
+
+    return by_quadrature(M, own, lambda _: alpha, resonances, np.pi)
+
+
+def plain(system):
+    return ct.ss(system.A, system.B, system.C, system.D, system.dt)
+
+
+@pytest.mark.parametrize("form", [lambda system: system, plain], ids=["agents", "plain"])
+@pytest.mark.parametrize(
+    ("gains", "beta"),
+    [
+        (np.repeat([1, 2], 3), 0.99),
+        (np.repeat([1, 2], 3), 0.9999),
+        (np.repeat([1, 2], 12), 0.99),
+        (np.repeat([1, 3, 2], 6), 0.99),
+        (np.linspace(1, 2, 20), 0.99),
+    ],
+)
+def test_every_variance(gains, beta, form):
+    system = form(ol.momentum(ol.coupling(M := chain(gains)), 0.5, beta))
+    truth = momentum_variances(M, 0.5, beta)
+    assert np.asarray(ol.covariance(system, diagonal=True)) == pytest.approx(truth, rel=3e-9)
+    assert ol.variance(system) == pytest.approx(truth.sum(), rel=3e-9)
+
+
+def test_in_continuous_time():
+    system = ol.multi_agent(1 / s**2, ol.coupling(M := chain(np.repeat([1, 3], 8))), 1 + s / 100)
+    truth = by_quadrature(M, lambda w: -w * w, lambda w: 1 + 0.01j * w, [1, 3**0.5], 10)
+    assert ol.variance(system) == pytest.approx(truth.sum(), rel=3e-9)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 0.9999), (1.5, 0.999)])
+def test_a_small_hierarchy(alpha, beta):
+    graph = nx.DiGraph([(1, 0), (2, 1), (3, 1), (3, 2), (4, 2), (4, 3), (5, 3), (5, 4)])
+    links = nx.to_numpy_array(graph, range(6))
+    problem = ol.network(links, directed=True, leaders={0: 1})
+    truth = momentum_variances(np.diag(links.sum(1) + np.eye(6)[0]) - links, alpha, beta).sum()
+    assert ol.variance(ol.momentum(problem, alpha, beta)) == pytest.approx(truth, rel=3e-9)
+    assert ol.variance(ol.tune(ol.heavy_ball, problem, "variance")) < 14
+
+
+@pytest.mark.parametrize("seed", draws(6))
+def test_a_mild_spill_leaves_the_transient_right(seed):
+    rng = np.random.default_rng(seed)
+    gains = np.repeat(rng.permutation([1, 2, 3]), rng.integers(2, 5, 3))
+    system = ol.momentum(ol.coupling(chain(gains)), 0.5, rng.uniform(0.85, 0.95))
+    settled, A = int(ol.settling_time(system, 0.01)), system.A.astype(np.longdouble)
+    powers = [np.eye(len(A), dtype=A.dtype)]
+    for _ in range(settled + 100):
+        powers.append(A @ powers[-1])
+    norms = np.linalg.norm(np.array(powers, float), 2, axis=(1, 2))
+    assert ol.hump(system) == pytest.approx(norms.max(), rel=1e-9)
+    assert np.flatnonzero(norms > 0.01).max() + 1 == settled
+
+
+@pytest.mark.parametrize("form", [lambda system: system, plain], ids=["agents", "plain"])
+def test_what_rounding_decides_is_refused(form):
+    system = form(ol.momentum(ol.coupling(chain(np.repeat([1, 2], 12))), 0.5, 0.99))
+    for figure in ol.hump, ol.settling_time, ol.impulse_response, ol.variance_response, ol.hump:
+        with pytest.raises(ValueError, match="rounding decides"):
+            figure(system)
+    start = [
+        np.linalg.norm(system.C @ np.linalg.matrix_power(system.A, k) @ system.B) for k in (4, 9)
+    ]
+    assert ol.impulse_response(system, [5, 10]).outputs == pytest.approx(start, rel=1e-10)
+
+
+def test_a_slow_node_keeps_what_rounding_leaves_it():
+    system = ol.momentum(ol.coupling(chain([1] * 30 + [1e-3])), 0.5, 0.9)
+    assert ol.hump(system).kind == "exact"
+    with pytest.raises(ValueError, match="rounding decides"):
+        ol.settling_time(system)
+
+
+def test_a_long_chain_is_not_stepped_through_a_spill():
+    system = ol.momentum(ol.coupling(chain(np.repeat([1, 2], 100))), 1.2, 0.5)
+    for figure in ol.variance, lambda one: ol.variance_response(one, np.arange(400)):
+        with pytest.raises(ValueError, match="rounding decides"):
+            figure(system)
+
+
+def test_a_search_passes_on_the_cause_of_a_refusal():
+    problem = ol.coupling(chain(np.repeat([1, 2], 12)))
+
+    def method(problem, alpha):
+        return ol.momentum(problem, alpha, 0.99)
+
+    with pytest.raises(ValueError, match="rounding decides"):
+        ol.tune(method, problem, "hump", bounds={"alpha": (0.5, 3)})
