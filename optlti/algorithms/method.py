@@ -93,8 +93,8 @@ class Method:
         seen = own.matrix[own.places[1], : own.order].astype(float) @ still[: own.order]
         if not (abs(seen) > 1e-9 * abs(own.parts[2].astype(float)).max()).any():
             raise ValueError(
-                "This agent has no integrator, so it rests only with an output of zero. Use "
-                'start="any", or give a row for each of its states.'
+                "This agent has no integrator, so it rests only with an output of zero. Give "
+                'the start a row for each of its states or, for a hump, use start="any".'
             )
         return still @ np.linalg.pinv(seen, rtol=1e-9)
 

@@ -22,11 +22,6 @@ from optlti.numerics.pairs import Mixing
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.plain import LTI, Model, OneModel, as_list, as_lti
 
-_UNSTABLE = (
-    "The system is unstable, or passes continuous white noise straight through, so it has no "
-    "steady-state covariance. Give `step=` for the covariance at a finite time."
-)
-
 
 @documented
 def covariance(
@@ -74,8 +69,16 @@ def covariance(
             steps=np.array(time, dtype=float),
             blur=COVARIANCE.blur,
         )
-    if parts.passes_white_noise or (step is None and not parts.stable):
-        raise ValueError(_UNSTABLE)
+    if parts.passes_white_noise:
+        raise ValueError(
+            "The system passes continuous white noise straight through, so its covariance is "
+            "infinite at every time. Add `with_noise_filter`, or remove the feedthrough D."
+        )
+    if step is None and not parts.stable:
+        raise ValueError(
+            "The system is unstable, so it has no steady-state covariance. Give `step=` for the "
+            "covariance at a finite time."
+        )
     with np.errstate(over="ignore", invalid="ignore"):
         Y = parts.matrix(quantity, diagonal)
     if not np.isfinite(Y).all():

@@ -192,6 +192,14 @@ class PointBlocks(Blocks):
     def _with_exact(self, poles: Poles, chosen: Array) -> Poles:
         poles = super()._with_exact(poles, chosen)
         size = np.abs(self._form.loop.slope[: self.order, : self.order].astype(float)).max()
-        rounding = 64 * EPS * (size * self.modes.L + abs(poles.values.imag))
-        poles.logs.real[abs(poles.logs.real) <= rounding] = 0
+        nudge, room = (
+            64 * EPS * self.modes.L,
+            abs(poles.logs.real) - 64 * EPS * abs(poles.values.imag),
+        )
+        is_near = room <= size * nudge
+        # A large gain need not move the pole by that much: a zero may hold it.
+        for i in np.flatnonzero((is_near & (room > 0)).any(axis=1)).tolist():
+            other = type(self)(self._form, self._form.modes_at(self.modes.values[[i]] + nudge))
+            is_near[i] &= room[i] <= abs(other.exact_poles(0).logs[:, None] - poles.logs[i]).min(0)
+        poles.logs.real[is_near] = 0
         return poles

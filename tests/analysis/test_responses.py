@@ -217,3 +217,9 @@ def test_the_horizon_waits_for_a_slow_mode_among_many_complex_ones():
     found = ol.impulse_response(ol.gradient_flow(ol.spectrum(np.r_[values, values.conj()])))
     left = (np.exp(-2 * values.real * found.time[-1]) / values.real).sum()
     assert left < 1e-10 * found.energy
+
+
+@pytest.mark.parametrize("step", [None, 1])
+def test_white_noise_that_passes_through_has_no_covariance_at_any_time(step):
+    with pytest.raises(ValueError, match="infinite at every time"):
+        ol.covariance(ct.tf([1, 2], [1, 1]), step=step)

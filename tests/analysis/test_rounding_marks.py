@@ -126,3 +126,12 @@ def test_lightly_damped_pairs_of_modes_lose_nothing(gap):
     truth = oracles.variance(A, mp.matrix([0, 1, 0, 1]), mp.matrix([[1, 0, 2, 0]]))
     found = ol.variance(system.with_noise([[1], [1]]).with_output([[1, 2]]))
     assert (found, found.kind) == (pytest.approx(float(truth), rel=1e-12), "exact")
+
+
+@pytest.mark.parametrize("gain", [1e7, 1e12])
+def test_a_slow_pole_that_a_zero_holds_is_not_on_the_boundary(gain):
+    ring = ol.network(np.roll(np.eye(5), 1, 1), directed=True, leaders={0: 1})
+    system = ol.multi_agent(1 / s**2, ring, 1 + gain * s)
+    M = np.eye(5) + np.diag(np.eye(5)[0]) - np.roll(np.eye(5), 1, 1)
+    # The response is M⁻¹/(1 + gain·s), to within 1/gain².
+    assert ol.variance(system) == pytest.approx((np.linalg.inv(M) ** 2).sum() / 2 / gain, rel=1e-9)

@@ -375,3 +375,11 @@ def test_each_range_of_fast_modes_is_tried():
         design = ol.best_weights(ol.multi_agent(agent, ol.network(graph)), "rate", total=total)
         roots = np.roots(np.polyadd(agent.den[0][0], total * agent.num[0][0]))
         assert design.value == pytest.approx(np.exp(roots.real.max()), rel=1e-7)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_secant_that_rounding_has_turned_round():
+    links = np.array([[0, 1, 1, 0], [1, 0, 0, 1], [1, 0, 0, 0], [0, 1, 0, 0]])
+    system = ol.multi_agent(1 / s**2, ol.network(links, leaders={0: 0.7}), 1 + 0.3 * s)
+    system = system.with_noise(nodes=[1]).with_output(nodes=[0])
+    assert ol.variance(ol.best_weights(system, total=2.4000000000000004).system) < 1.44

@@ -101,7 +101,8 @@ class Secants:
                 if (found := step @ change) < 0.2 * expected:
                     share = 0.8 * expected / (expected - found)
                     change = share * change + (1 - share) * image
-                gained[k], lost[k] = change / (step @ change) ** 0.5, image / expected**0.5
+                if (found := step @ change) > 0:  # which only rounding can undo
+                    gained[k], lost[k] = change / found**0.5, image / expected**0.5
         H += self._scale * self._model
         for size, Z in [(1, gained.T), (-1, lost.T)] + ([(2, self._T.slopes)] if self._T else []):
             if Z.size:
