@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 
 from optlti.core.checks import Array
 from optlti.numerics import strips
+from optlti.numerics.krylov import probe
 from optlti.numerics.large_norms import DenseNorm
 from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.strips import Strips, times
@@ -94,7 +95,7 @@ class BandNorm(DenseNorm):
         """A level that leaves room is above the norm, and inverse iteration there nears it."""
         if not _is_band(matrix):
             return super().strongest(matrix)
-        size, vector = float(abs(matrix).max()), np.cos(np.arange(matrix.shape[-1]) ** 2)
+        size, vector = float(abs(matrix).max()), probe(matrix.shape[-1])
         if not 0 < size < math.inf:
             return size, vector
         gram = _gram(matrix[:, 0] / size)

@@ -8,6 +8,7 @@ state is reached as well as it is seen, and both sides are about the root of the
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.numerics.krylov import probe
 from optlti.numerics.triangular import Triangular, balanced, scaling, substituted
 
 #: A response below this share of its terms is faint.
@@ -28,7 +29,7 @@ def frequencies(poles: Array) -> Array:
 
 def mixed(side: Array) -> Array:
     """Return a fixed but irregular combination of the columns, whose largest entry is 1."""
-    column = side / (abs(side).max() or 1) @ np.cos(np.arange(side.shape[1]) ** 2)
+    column = side / (abs(side).max() or 1) @ probe(side.shape[1])
     return column / (abs(column).max() or 1)
 
 

@@ -15,6 +15,11 @@ _RESIDUAL = 1e-10
 UNSEEN = 32
 
 
+def probe(size: int) -> Array:
+    """Return a vector that favours no direction, far more quickly than a random one."""
+    return np.cos(np.arange(size) ** 2)
+
+
 def start_vector(size: int) -> Array:
     """Return a column of length 1 that is random, and the same each time."""
     start = np.random.default_rng(0).standard_normal((size, 1))

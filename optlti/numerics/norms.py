@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.numerics.krylov import probe
 from optlti.numerics.strips import inner
 
 
@@ -36,7 +37,7 @@ def strongest(matrix: Array) -> tuple[float, Array]:
     gram = _gram(X)
     value = np.linalg.eigvalsh(gram)[-1]
     gram.flat[:: len(gram) + 1] -= value * (1 + 1e-13)  # for one step of inverse iteration
-    vector = np.linalg.solve(gram, np.cos(np.arange(len(gram)) ** 2))
+    vector = np.linalg.solve(gram, probe(len(gram)))
     vector /= np.linalg.norm(vector)
     return size * math.sqrt(value), vector if len(X) >= X.shape[1] else X.conj().T @ vector
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from optlti.core.checks import Array
+from optlti.numerics.krylov import probe
 from optlti.numerics.poles import Poles
 from optlti.numerics.triangular import substituted
 
@@ -37,14 +38,9 @@ class SpillError(ValueError):
         )
 
 
-def _probe(size: int) -> Array:
-    """Return a vector that favours no direction."""
-    return np.cos(np.arange(size) ** 2)
-
-
 def other_units(size: int) -> Array:
     """Return units near 1, in which every rounding falls otherwise."""
-    return 1 + _probe(size) / 3
+    return 1 + probe(size) / 3
 
 
 def is_one_mode(poles: Poles) -> bool:
@@ -60,7 +56,7 @@ def may_spill(powers: "Powers") -> bool:
     a power.
     """
     form, (left,), (right,) = powers.form, powers.left, powers.right
-    left, right = _probe(len(left)) @ left, right @ _probe(len(right.T))
+    left, right = probe(len(left)) @ left, right @ probe(len(right.T))
     (values,), (logs,), continuous = form.poles.values, form.poles.logs, form.poles.continuous
     if is_one_mode(form.poles) or logs.real.max() >= 0:
         return not is_one_mode(form.poles)
@@ -121,7 +117,7 @@ class Watch:
     def _twice(self, powers: "Powers", tick: int) -> tuple[float, float]:
         """Return the size of a mix of the outputs, and by how much the twin's differs."""
         self._twin = self._twin or powers.in_units(other_units(powers.left.shape[-1]))
-        mix = _probe(powers.left.shape[-2])
+        mix = probe(powers.left.shape[-2])
         with np.errstate(all="ignore"):
             own, other = (x.advanced(tick, mix @ x.left) @ x.right for x in (powers, self._twin))
             return abs(own).max(), abs(own - other).max()

@@ -16,6 +16,7 @@ from scipy.linalg import blas, lapack
 from optlti.core.checks import Array
 from optlti.numerics import deflation, exact
 from optlti.numerics.compensated import Pair, product, total
+from optlti.numerics.krylov import probe
 from optlti.numerics.poles import EPS, TRUSTED, Poles
 
 #: The rows of a triangle that are solved between two large products.
@@ -136,9 +137,9 @@ class Triangular:
         """
         T, values = self.in_complex().T, self.poles.values
         slowest = np.take_along_axis(values, self.poles.logs.real.argmax(axis=1)[:, None], axis=1)
-        probe = np.cos(np.arange(T.shape[-1]) ** 2) + 0j
+        start = probe(T.shape[-1]) + 0j
         if len(T) == 1:
-            slowest = np.hstack([slowest, self._strongest(probe)[None]])
+            slowest = np.hstack([slowest, self._strongest(start)[None]])
         largest = abs(self.T).max(axis=(1, 2), initial=1e-300)
         size = largest * np.linalg.norm(self.T / largest[:, None, None], axis=1).max(axis=1)
         if self.poles.continuous:
@@ -149,16 +150,16 @@ class Triangular:
         with np.errstate(all="ignore"):
             size = size[:, None, None]
             T, gaps = T / size, (points[..., None] - values[:, None]) / size
-            x = _each_solved(T, gaps, probe)
+            x = _each_solved(T, gaps, start)
             if entrywise:
-                y = _each_solved(T, gaps, probe * (abs(x) @ abs(np.triu(T, 1)).mT))
+                y = _each_solved(T, gaps, start * (abs(x) @ abs(np.triu(T, 1)).mT))
             else:  # with the adjoint, in reverse and conjugate
                 y = _each_solved(T.mT[:, ::-1, ::-1], gaps[..., ::-1], x[..., ::-1].conj())
             norms = np.sqrt(np.vecdot(y, y).real / np.vecdot(x, x).real)
         return EPS * np.where(np.isnan(norms), np.inf, norms).max(axis=1)
 
-    def _strongest(self, probe: Array) -> Array:
-        """Return the ringing pole, if any, at whose frequency one system amplifies `probe` most.
+    def _strongest(self, start: Array) -> Array:
+        """Return the ringing pole, if any, at whose frequency one system amplifies `start` most.
 
         In a cluster of poles that is not the least damped one.
         """
@@ -168,7 +169,7 @@ class Triangular:
             return poles
         points = 1j * poles.imag if self.poles.continuous else poles / abs(poles)
         with np.errstate(all="ignore"):
-            x = substituted(self.in_complex().T[0], points - values[:, None], probe[:, None])
+            x = substituted(self.in_complex().T[0], points - values[:, None], start[:, None])
             return poles[[abs(x).max(axis=0).argmax()]]
 
 

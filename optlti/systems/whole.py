@@ -11,6 +11,7 @@ from optlti.core.checks import Array, Entries
 from optlti.numerics import exact
 from optlti.numerics.by_nodes import Nodes
 from optlti.numerics.crests import Gains
+from optlti.numerics.krylov import probe
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.sparse_gain import SparseSystem
@@ -106,9 +107,9 @@ def _in_reals(parts: Blocks, V: Array, inverse: Array, turn: Array) -> list[Piec
 
     Real products are four times as quick. `turn` is the sign of each eigenvalue's imaginary part.
     """
-    alone, upper, probe = turn == 0, turn > 0, V.real @ np.cos(np.arange(len(turn)) ** 2)
-    missed = abs((V @ (turn * (inverse @ probe))).real).max()  # none, between true conjugates
-    paired = not (turn.sum() or V[:, alone].imag.any()) and missed <= 1e-12 * abs(probe).max()
+    alone, upper, mix = turn == 0, turn > 0, V.real @ probe(len(turn))
+    missed = abs((V @ (turn * (inverse @ mix))).real).max()  # none, between true conjugates
+    paired = not (turn.sum() or V[:, alone].imag.any()) and missed <= 1e-12 * abs(mix).max()
     if not (paired and parts.sensitivity.max() < 1e-12):
         return None
     A, left, right = parts.A[upper], V[:, upper], 2 * inverse[upper]

@@ -17,6 +17,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from optlti.core.checks import Array, Entries
 from optlti.design.networks.steps import LIGHT, Solver, inverted, reach
 from optlti.design.networks.variables import Variables
+from optlti.numerics.krylov import probe
 from optlti.spectra.matrices.eigen import dense
 
 #: Past this many nodes, Lanczos finds the longest step sooner than a dense routine.
@@ -84,7 +85,7 @@ def _reach(root: Array, step: Callable[[Array], Array], tolerance: float) -> flo
         def scaled(x: Array) -> Array:
             return blas.dtrsv(root, step(blas.dtrsv(root, x, lower=1, trans=1)), lower=1) - x
 
-        operator, start = LinearOperator((n, n), scaled, dtype=float), np.cos(np.arange(n) ** 2)
+        operator, start = LinearOperator((n, n), scaled, dtype=float), probe(n)
         least = 1 + eigsh(operator, 1, which="SA", v0=start, ncv=10, tol=tolerance)[0][0]
     else:
         whole = lapack.dsygst(step(np.eye(n)), root, lower=True)[0]
