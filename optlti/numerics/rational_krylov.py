@@ -7,6 +7,7 @@ large-scale dynamical systems". All inner products are taken on a few random com
 columns, since the Xₖ need only be far from dependent.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,9 @@ _FINE, _ROUGH = 1e-13, 2e-11
 #: A residual that has hardly fallen after so many matrices is that of a long chain.
 _PATIENCE = 56
 
+#: The fractional parts of its multiples stay far apart.
+_GOLDEN = (5**0.5 - 1) / 2
+
 
 @dataclass(frozen=True, eq=False)
 class Span:
@@ -42,14 +46,19 @@ class Span:
     residual: float
 
 
-def span(M: sparse.csr_array, B: Array, points: Array, most: int) -> Span | None:
-    """Return up to the `most` real matrices that serve these z and their conjugates, if any do."""
+def span(M: sparse.csr_array, B: Array, curve: Callable[[float], Array], most: int) -> Span | None:
+    """Return up to the `most` real matrices that serve a curve and its conjugate, if any do.
+
+    `curve(share)` gives a point that far along each of its pieces. The residual vanishes wherever
+    a pole has been put, so it is taken at fresh points each time.
+    """
     size = abs(M).sum(axis=1).max()
-    M, points = M / size, points / size
+    M = M / size
     process, last = _Process(M, B, most), np.inf
     process.add((M @ process.X[:, 0].T).T[:, None])
     with progress(None, "basis") as shown:
         while True:
+            points = curve(process.count * _GOLDEN % 1) / size
             H, residuals = process.residuals(points)
             residual, count = float(residuals.max()), process.count
             if residual <= _FINE or last / 2 < residual <= _ROUGH:

@@ -109,15 +109,19 @@ def _spans(form: Form, M: sparse.csr_array, B: Array) -> tuple[Span, Span] | Non
     """Return the span of a few random columns, which shows soon if there is one, and that of B."""
     poles = form.blocks(form.spectrum.modes()).poles.half_plane()[0].ravel()
     nu = frequency.dense_grid(poles, 200, 5)[:-1]
-    s = 1j * nu if form.continuous else (1 + 1j * nu) / (1 - 1j * nu)
-    with np.errstate(all="ignore"):
-        above, below = (np.polyval([float(c) for c in p.coeffs()[::-1]], s) for p in form.loop.p)
-        points = -above / below
+    above, below = ([float(c) for c in p.coeffs()[::-1]] for p in form.loop.p)
+
+    def curve(share: float) -> Array:
+        x = 1j * (nu[:-1] + share * np.diff(nu))
+        s = x if form.continuous else (1 + x) / (1 - x)
+        with np.errstate(all="ignore"):
+            return -np.polyval(above, s) / np.polyval(below, s)
+
     most = min(_MOST, len(B) // 3, MAX_DENSE_ENTRIES // B.size)
-    if len(nu) > 5 * _RESONANCES or most < 8 or not (np.isfinite(points).all() and B.any()):
+    if len(nu) > 5 * _RESONANCES or most < 8 or not (np.isfinite(curve(1)).all() and B.any()):
         return None
-    trial = span(M, np.random.default_rng(1).standard_normal((len(B), PROBES)), points, most)
-    found = trial and span(M, B, points, min(most, len(trial.H) + 12))
+    trial = span(M, np.random.default_rng(1).standard_normal((len(B), PROBES)), curve, most)
+    found = trial and span(M, B, curve, min(most, len(trial.H) + 12))
     return (trial, found) if trial and found else None
 
 

@@ -56,7 +56,7 @@ def test_a_span_gives_the_resolvent(width, unit):
     rng = np.random.default_rng(width)
     M = 2 * np.eye(200) + sparse.random_array((200, 200), density=0.02, rng=rng).toarray() / 2
     B, points = rng.normal(size=(200, width)) * unit, 1j * np.geomspace(1e-3, 1e3, 50)
-    found = span(sparse.csr_array(M / unit), B, points / unit, 60)
+    found = span(sparse.csr_array(M / unit), B, lambda share: points * 1.3**share / unit, 60)
     for z in (0.7j, -3j, -1, 1e6j):
         c = np.linalg.solve(found.H * unit - z * np.eye(len(found.H)), found.start[:, 0])
         true = np.linalg.solve(M - z * np.eye(200), B)
@@ -138,3 +138,14 @@ def test_a_span_ends_once_it_holds_all_that_a_tree_reaches():
     system = ol.multi_agent(1 / s**2, ol.network(tree, directed=True), 1 + s / 5)
     # So little damping amplifies the rounding in any basis past what is tolerated.
     assert compressed.state_block(system.form, system.wiring, 1.0) is None
+
+
+@pytest.mark.parametrize(("n", "alpha"), [(600, 0.95), (300, 0.91), (300, 0.867)])
+def test_a_long_chain_that_passes_only_a_narrow_band(n, alpha):
+    """A basis can match so few frequencies one by one, and none between them."""
+    M = sparse.eye_array(n, format="csr") - 0.7 * sparse.eye_array(n, k=-1)
+    system = ol.momentum(ol.coupling(M), alpha, 0.3).with_noise(nodes=[0])
+    before, x, total = np.zeros(n), np.eye(n)[0], 0.0
+    for _ in range(10 * n):
+        before, x, total = x, 1.3 * x - 0.3 * before - alpha * (M @ x), total + x @ x
+    assert ol.variance(system) == pytest.approx(total, rel=1e-9)
