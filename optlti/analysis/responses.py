@@ -226,7 +226,9 @@ class Responses:
         )
         for again, shift in ((np.isinf(norms), -600), (faint, 600)):
             if again.any():
-                norms[again], more, _ = scaled(times[again], shift)
-                if error is not None:
-                    error[again] = more
+                better, more, _ = scaled(times[again], shift)
+                fits = np.isfinite(better)  # what modes leave of an exact zero need not be faint
+                norms[places := np.flatnonzero(again)[fits]] = better[fits]
+                if error is not None and more is not None:
+                    error[places] = more[fits]
         return norms[None], error, engine

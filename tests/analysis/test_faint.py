@@ -2,6 +2,7 @@
 
 import control as ct
 import mpmath as mp
+import networkx as nx
 import numpy as np
 import pytest
 from oracles import draws
@@ -167,3 +168,14 @@ def test_the_region_of_such_a_loop(n, monkeypatch):
     )
     is_small = np.hypot(x, y[:, None]) < 1.9  # the gain of the loop is at most a half
     assert is_small.any() and (growth[is_small] < 0).all() and not eigenvalues.unstable.any()
+
+
+@pytest.mark.parametrize("n", range(6, 11))
+def test_modes_that_cancel_to_an_exact_zero(n):
+    net = ol.network(nx.path_graph(n), leaders={0: 1})
+    for node in range(2, n):
+        system = ol.gradient_descent(net, alpha=0.2).with_noise(nodes=[0]).with_output(nodes=[node])
+        response = ol.impulse_response(system)
+        powers = (np.linalg.matrix_power(system.A, k) for k in range(10))
+        truth = [0, *(abs(system.C @ power @ system.B).item() for power in powers)]
+        assert response.outputs[:11] == pytest.approx(truth, abs=1e-14)
