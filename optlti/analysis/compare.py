@@ -3,11 +3,12 @@
 import html
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from optlti.analysis.hinf import hinf_norm
-from optlti.analysis.hump import hump
+from optlti.analysis.hump import Hump, hump
 from optlti.analysis.rate import Rate, rate
 from optlti.analysis.settling import settling_time
 from optlti.analysis.timebase import describe
@@ -15,6 +16,7 @@ from optlti.analysis.variance import variance
 from optlti.core.docstrings import documented
 from optlti.core.progress import progress
 from optlti.core.value import Value
+from optlti.numerics.spill import SpillError
 from optlti.plots.canvas import labels
 from optlti.problems.shaping import described
 from optlti.systems.plain import LTI, as_list, as_lti, display_name
@@ -87,7 +89,9 @@ class Comparison:
             "lower bound": "≥ attained, but not proved to be the worst",
             "estimate": "± an estimate",
         }
-        return [note for kind, note in notes.items() if kind in kinds]
+        found = [note for kind, note in notes.items() if kind in kinds]
+        is_lost = any(cell != cell for row in self.rows for cell in row.values())
+        return found + ["nan: rounding decides it"] * is_lost
 
     def __repr__(self) -> str:
         cells = self._cells()
@@ -172,20 +176,26 @@ def compare(
     models = [as_lti(system) for system in as_list(systems)]
     names, rows = labels(label, [display_name(model) for model in models]), []
     for model, name in zip(progress(models, "systems"), names, strict=True):
-        peak = hump(model, engine=engine)
+        peak = _unless_spilt(hump, model, engine)
         cells = (
             str(name),
             describe(model.dt),
             _noise(model),
             rate(model, engine=engine),
-            settling_time(model, tol, engine=engine),
-            variance(model, engine=engine),
+            _unless_spilt(partial(settling_time, tol=tol), model, engine),
+            _unless_spilt(variance, model, engine),
             hinf_norm(model, engine=engine),
-            peak.peak,
-            peak.step,
+            *((peak.peak, peak.step) if isinstance(peak, Hump) else (peak, peak)),
         )
         rows.append(dict(zip(_HEADINGS, cells, strict=True)))
     return Comparison(rows)
+
+
+def _unless_spilt(figure: Callable[..., Value], model: LTI, engine: str) -> Value:
+    try:
+        return figure(model, engine=engine)
+    except SpillError:
+        return Value(math.nan)
 
 
 def _noise(model: Any) -> str:

@@ -54,18 +54,18 @@ def settling_times(blocks: Blocks, tol: float) -> Array:
     if blocks.order > _LARGE + len(blocks):
         return np.array(
             [
-                _confirmed(one.powers, LargeTransient(response_of(one), 1e-13, tol).run()[1])
+                _confirmed(one.powers, LargeTransient(response_of(one), 1e-13, tol).run()[1], tol)
                 for one in _large(blocks, Start(identity, identity, ""))
             ]
         )
     times = Transient(powers := Powers(blocks.state_schur, identity, identity)).settling(tol)
-    _confirmed(powers, times[0])
+    _confirmed(powers, times[0], tol)
     return times
 
 
-def _confirmed(powers: Powers, time: float) -> float:
+def _confirmed(powers: Powers, time: float, tol: float) -> float:
     if powers.watch:
-        powers.watch.confirm(powers, time)
+        powers.watch.confirm(powers, time, tol)
     return time
 
 

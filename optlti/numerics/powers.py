@@ -34,9 +34,6 @@ class Powers:
     rounding a time to whole ticks changes nothing in the first 13 digits.
     """
 
-    #: What refuses the powers of a lone system, if rounding decides them.
-    watch: Watch | None = None
-
     def __init__(
         self,
         form: Triangular,
@@ -53,6 +50,8 @@ class Powers:
         self.left, self.right = self._sides(left, right)
         self.is_real = form.is_real and not (np.iscomplexobj(left) or np.iscomplexobj(right))
         self.residues = Residues(form)
+        #: What refuses the powers of a lone system, if rounding decides them.
+        self.watch = Watch() if len(form.T) == 1 and form.T.shape[-1] > 2 else None
         #: A search takes the first 2^first_level ticks as one stretch.
         self.first_level = _RESOLUTION // (1 + coarse) if self.continuous else 1
         speed = abs(form.T).sum(axis=-1).max() if coarse else abs(form.poles.values).max()
@@ -78,7 +77,7 @@ class Powers:
         #: The highest power of T itself, and what the same power of T + error adds to it.
         self._highest, self._share = (first, error), share
         self._ladder = [first if error is None else first + error]
-        self.watch = Watch() if len(first) == 1 and first.shape[-1] > 2 else None
+        self.watch = self.watch and Watch()
 
     def in_units(self, units: Array) -> Self:
         """Return the same sequences, unwatched, with the states of T in these units."""

@@ -11,20 +11,21 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.numerics.krylov import probe
+from optlti.numerics.norms import spectral_norms
 from optlti.numerics.poles import Poles
 from optlti.numerics.triangular import substituted
 
 if TYPE_CHECKING:
     from optlti.numerics.powers import Powers
 
-#: No spill matters while the powers stay below this.
+#: While the powers stay below this, their tail and their growth are safe.
 _AMPLIFIES = 1e4
 
 #: The share of a response by which two roundings of it may differ.
 _AGREED = 3e-9
 
-#: The most frequencies that are tried.
-_SAMPLES = 48
+#: The most frequencies that are tried, and the most states of a short cascade.
+_SAMPLES, _SHORT = 48, 8
 
 
 class SpillError(ValueError):
@@ -50,29 +51,36 @@ def is_one_mode(poles: Poles) -> bool:
 
 
 def may_spill(powers: "Powers") -> bool:
-    """Return whether some state of one triangle is reached best at one frequency, seen at another.
+    """Return whether a state of one triangle is reached and seen far more than the response shows.
 
-    The ratio that this estimates is the spill of two groups of nodes; more groups raise it to
-    a power.
+    That ratio is the spill between two groups of nodes; more groups raise it to a power.
     """
+    if is_one_mode(powers.form.poles):
+        return False
+    through, shown = _amplitudes(powers)
+    return through > 30 * shown or math.isinf(shown)
+
+
+def _amplitudes(powers: "Powers") -> tuple[float, float]:
+    """Estimate the most that rounding in a state gains on its way, and the response's height."""
     form, (left,), (right,) = powers.form, powers.left, powers.right
-    left, right = probe(len(left)) @ left, right @ probe(len(right.T))
     (values,), (logs,), continuous = form.poles.values, form.poles.logs, form.poles.continuous
-    if is_one_mode(form.poles) or logs.real.max() >= 0:
-        return not is_one_mode(form.poles)
+    if logs.real.max() >= 0:
+        return math.inf, math.inf
     nu = abs(logs) if continuous else np.hypot(np.angle(values), logs.real).clip(0, np.pi)
     nu = np.sort(np.copysign(nu, values.imag))
     points = 1j * np.unique(nu[np.linspace(0, len(nu) - 1, _SAMPLES).round().astype(int)])
     gaps, turned = (points if continuous else np.exp(points)) - values[:, None], form.in_complex()
+    left, right = probe(len(left)) @ left, right @ probe(len(right.T))
     if turned is not form:
-        left, right = left @ form.inverse[0] @ turned.basis[0], form.basis[0] @ right
-        right = turned.inverse[0] @ right
+        left = left @ form.inverse[0] @ turned.basis[0]
+        right = turned.inverse[0] @ (form.basis[0] @ right)
     T, widths = turned.T[0], abs(gaps).min(axis=0)
     with np.errstate(all="ignore"):
-        reached = abs(substituted(T, gaps, np.outer(right, widths)))
+        reached = substituted(T, gaps, np.outer(right, widths))
         seen = substituted(T.T[::-1, ::-1].copy(), gaps[::-1], np.outer(left[::-1], widths))
-        seen = abs(seen[::-1])
-        return bool((reached.max(axis=1) * seen.max(axis=1)).max() > 30 * (reached * seen).max())
+        through = abs(reached).max(axis=1) * abs(seen[::-1]).max(axis=1)
+        return float(through.max()), float(abs(left @ reached).max())
 
 
 class Watch:
@@ -81,38 +89,47 @@ class Watch:
     def __init__(self) -> None:
         #: The powers up to this level are sound.
         self.level = 0.0
+        #: Whether there may be a spill, which a Gramian would square.
+        self.is_wary = False
         self._twin: Powers | None = None
-        self._amplifies, self._height = False, 0.0
-
-    @property
-    def is_wary(self) -> bool:
-        """Whether there may be a spill, which a Gramian would square."""
-        return self._amplifies and math.isfinite(self.level)
+        self._height = 0.0
 
     def follow(self, powers: "Powers", ladder: list[Array]) -> None:
         """Refuse a level at which the twins part, measured by the largest response so far."""
-        for level in range(int(self.level) + 1, len(ladder)):
+        for level in range(max(int(self.level) + 1, powers.first_level), len(ladder)):
             self.level, ticks = level, {k << level >> 2 for k in (4, 5, 6, 7)}
-            if not self._amplifies:
-                if not (len(ladder[level]) and abs(ladder[level]).max() > _AMPLIFIES):
+            if not self.is_wary:
+                is_due = level == powers.first_level and _is_cascade(powers)
+                if not (is_due or _amplifies(ladder[level])):
                     continue
-                self._amplifies = True
                 if not may_spill(powers):
                     self.level = math.inf
                     return
+                self.is_wary = True
                 ticks |= {0, *(1 << k for k in range(powers.first_level - 1, level))}
+                # A response that has yet to arrive is only what the rounding of its sides leaves.
+                sides = abs(powers.left).max() * abs(powers.right).max()
+                self._height = min(sides, _amplitudes(powers)[1])
             sizes, changes = np.transpose([self._twice(powers, tick) for tick in ticks])
             self._height = max(self._height, sizes.max())
             if changes.max() > _AGREED * self._height:
                 self.level = level - 1
                 raise SpillError
 
-    def confirm(self, powers: "Powers", time: float) -> None:
-        """Refuse the response at a time, if it is what rounding has left of a far larger one."""
-        if self._amplifies and not is_one_mode(powers.form.poles):
-            size, change = self._twice(powers, int(time / powers.tick))
-            if change > 1e-6 * size:
-                raise SpillError
+    def confirm(self, powers: "Powers", time: float, tol: float) -> None:
+        """Refuse a settling time, if what rounding has left of a far larger norm decides it."""
+        tick = int(time / powers.tick)
+        levels = range(powers.first_level, tick.bit_length())
+        if is_one_mode(powers.form.poles) or not any(_amplifies(powers.power(k)) for k in levels):
+            return
+        size, change = self._twice(powers, tick)
+        if change > 1e-6 * size and not powers.continuous:  # whole steps may leave more room
+            sizes, changes = np.transpose([self._twice(powers, tick - 1), (size, change)])
+            norms = spectral_norms(np.hstack(list(powers.at(np.array([time - 1, time])))))[0]
+            if (10 * changes / sizes < abs(np.log(norms / tol)).clip(max=1)).all():
+                return
+        if change > 1e-6 * size:
+            raise SpillError
 
     def _twice(self, powers: "Powers", tick: int) -> tuple[float, float]:
         """Return the size of a mix of the outputs, and by how much the twin's differs."""
@@ -121,3 +138,14 @@ class Watch:
         with np.errstate(all="ignore"):
             own, other = (x.advanced(tick, mix @ x.left) @ x.right for x in (powers, self._twin))
             return abs(own).max(), abs(own - other).max()
+
+
+def _is_cascade(powers: "Powers") -> bool:
+    """Return whether a stable form has kept many parts apart, whose weak links may hide a spill."""
+    basis = powers.form.basis
+    is_long = powers.logs.size > _SHORT and powers.logs.real.max() < 0
+    return bool(is_long and 3 * np.count_nonzero(basis) < 2 * basis.size)
+
+
+def _amplifies(power: Array) -> bool:
+    return len(power) > 0 and abs(power).max() > _AMPLIFIES

@@ -8,6 +8,7 @@ import numpy as np
 from optlti.analysis.rate import slowest
 from optlti.analysis.settling import settling_time
 from optlti.analysis.variance import variance
+from optlti.numerics.spill import SpillError
 from optlti.problems.interval import interval
 from optlti.simulation.iteration import Iteration
 from optlti.simulation.landscapes import Custom, Landscape
@@ -54,7 +55,10 @@ def time_scale(method: System | Scheduled, f: Landscape, source: Randomness) -> 
         system = _on_interval(system)
     time = 1 / max(abs(slowest(system).value), 1e-100)
     if system.nstates <= _SETTLED_STATES and system.is_stable and _is_defective(system):
-        time = max(time, settling_time(system, math.exp(-FORGETTING)) / FORGETTING)
+        try:
+            time = max(time, settling_time(system, math.exp(-FORGETTING)) / FORGETTING)
+        except SpillError:  # as if each state held a disturbance in turn
+            time *= system.nstates
     return TimeScale(system.algorithm.order, time, source.period)
 
 

@@ -1,6 +1,7 @@
 """Chains whose groups of nodes ring at different frequencies, against their own recurrences."""
 
 import control as ct
+import flint
 import networkx as nx
 import numpy as np
 import pytest
@@ -123,3 +124,43 @@ def test_a_search_passes_on_the_cause_of_a_refusal():
 
     with pytest.raises(ValueError, match="rounding decides"):
         ol.tune(method, problem, "hump", bounds={"alpha": (0.5, 3)})
+
+
+def test_a_start_that_cancels_what_the_chain_amplifies():
+    system = ol.momentum(ol.coupling(chain([0.125] * 25 + [1] * 55)), 1, 0.5)
+    with pytest.raises(ValueError, match="rounding decides"):
+        ol.hump(system, start=np.ones(80))
+
+
+@pytest.mark.parametrize("link", [0.01, 0.1, 10])
+def test_the_strength_of_the_links_is_only_a_choice_of_units(link):
+    def end_to_end(weight):
+        M = chain([1] * 15 + [0.03] * 15)
+        M += (weight - 1) * np.tril(M, -1)
+        system = ol.momentum(ol.coupling(M), 2, 0.9)
+        return ol.variance(system.with_noise(nodes=[0]).with_output(nodes=[29]))
+
+    assert end_to_end(link) == pytest.approx(end_to_end(1) * link**58, rel=1e-9, abs=0)
+
+
+def filtered(n):
+    system = ol.gradient_descent(ol.coupling(chain([1] * n)), alpha=1.2)
+    return system.with_output_filter(ct.tf([0.1, 0], [1, -0.9], True))
+
+
+def test_whole_steps_leave_room_for_some_rounding():
+    system = filtered(60)
+    settled = int(ol.settling_time(system))
+    with flint.ctx.workprec(300):
+        powers = [flint.arb_mat(system.A.tolist()) ** k for k in (settled - 1, settled)]
+    before, after = (np.linalg.norm(np.array(x.tolist()).astype(float), 2) for x in powers)
+    assert after <= 0.01 < before
+
+
+def test_a_table_and_a_run_go_on_without_a_settling_time():
+    table = ol.compare(system := filtered(100))
+    assert np.isnan(table[0]["settling_time"]) and table[0]["variance"] == ol.variance(system)
+    assert "nan: rounding decides it" in repr(table)
+    system = ol.gradient_descent(ol.coupling(M := chain([1] * 59 + [0.125])), alpha=1.25)
+    run, step = ol.simulate(system, 10, sigma=0, start=np.ones(60)), np.eye(60) - 1.25 * M
+    assert run.prediction[10] == pytest.approx((np.linalg.matrix_power(step, 10).sum(1) ** 2).sum())

@@ -154,7 +154,10 @@ def best_weights(
         minimize == "variance"
         and 0 < -rate(result, engine="modal").growth < 1e-3 * -rate(system, engine="modal").growth
     ):
-        caveat += "; " * bool(caveat) + "barely stable, in a mode that adds little to J"
+        caveat += (
+            "; " * bool(caveat)
+            + "barely stable, in a mode that the noise or the output hardly touches"
+        )
     bound = None
     if found.bound is not None and found.bound <= value * (1 + 1e-7):  # else rounding has spoilt it
         bound = Value(min(found.bound, value), "lower bound")
