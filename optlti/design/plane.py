@@ -28,6 +28,7 @@ from optlti.design.mixed.maps import Peaks, surveyor
 from optlti.design.mixed.shared import Shared
 from optlti.design.mixed.survey import Survey
 from optlti.design.probes import is_isotropic
+from optlti.numerics.spill import SpillError
 from optlti.plots.canvas import Canvas
 from optlti.plots.design import draw_map
 from optlti.plots.style import Colours, Outline
@@ -63,9 +64,10 @@ class ParameterMap:
         For `sgd` and `quasi_hyperbolic`, the learning rate and the momentum.
     values, rates : ndarray
         Of shape (len(beta), len(alpha)). A value is infinite where the rate is 1 or more,
-        unless it is the rate itself, and where it exceeds the largest float. Where the modes mix,
-        a variance has nine digits, and on a chain or a tree at least six. Under a minibatch on
-        more than 16 features it has six, and 1 − ρ and the `edge` have seven.
+        unless it is the rate itself, and where it exceeds the largest float. It is NaN where
+        rounding decides it. Where the modes mix, a variance has nine digits, and on a chain or a
+        tree at least six. Under a minibatch on more than 16 features it has six, and 1 − ρ and
+        the `edge` have seven.
     edge : ndarray
         For each β, the α at which the method first turns unstable, to ten digits; NaN if the grid
         does not cross it.
@@ -307,6 +309,8 @@ def _value(measure: Callable[..., float | None], system: Model) -> float:
         return math.inf if (value := measure(system)) is None else float(value)
     except OverflowError:
         return math.inf
+    except SpillError:
+        return math.nan
 
 
 def _surveyed(
@@ -316,7 +320,7 @@ def _surveyed(
     found = survey([member(alpha, beta) for alpha, beta, _ in points.tolist()], points[:, 2])
     for index in np.flatnonzero(np.isnan(found)):
         found[index] = _value(measure, member(*points[index, :2].tolist()))
-    return found
+    return np.where(found == -math.inf, math.nan, found)
 
 
 def _row(

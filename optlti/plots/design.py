@@ -55,13 +55,19 @@ def draw_map(
         stable |= (rates < 1) & ~np.isnan(values)
     levels, shown = np.linspace(low, high, 16), np.exp if wide else float
     # Carried on past the boundary, and covered there, the contours have no ragged edge.
-    filled = values[tuple(distance_transform_edt(~stable, return_indices=True)[1])]
+    filled, lost = (
+        x[tuple(distance_transform_edt(~known, return_indices=True)[1])]
+        for x, known in ((values, stable), (np.isnan(values), rates < 1))
+    )
     norm = Normalize(low, high)
     contours = ax.contourf(alpha, beta, filled, levels, norm=norm, cmap=canvas.cmap, extend="max")
     bar = colour_bar(ax, contours, canvas.labels[0])
     bar.set_ticks(levels[::3].tolist())
     bar.ax.yaxis.set_major_formatter(lambda x, _: f"{float(f'{shown(x):.3g}'):g}")
     bar.minorticks_off()
+    if lost.any():
+        ax.contourf(alpha, beta, lost * 1.0, [0.5, 1], colors="0.8")
+        ax.fill([], [], color="0.8", label="no value")
     if rates.max() > 1:
         ax.contourf(alpha, beta, rates, [1, rates.max()], colors="white")
         key = canvas.line(0, [], [], color="black", linewidth=1.2, label="stability boundary")

@@ -164,3 +164,13 @@ def test_a_table_and_a_run_go_on_without_a_settling_time():
     system = ol.gradient_descent(ol.coupling(M := chain([1] * 59 + [0.125])), alpha=1.25)
     run, step = ol.simulate(system, 10, sigma=0, start=np.ones(60)), np.eye(60) - 1.25 * M
     assert run.prediction[10] == pytest.approx((np.linalg.matrix_power(step, 10).sum(1) ** 2).sum())
+
+
+@pytest.mark.parametrize("n", [8, 30])
+@pytest.mark.parametrize(("name", "figure"), [("hump", ol.hump), ("settling", ol.settling_time)])
+def test_a_map_leaves_out_what_rounding_decides(name, figure, n):
+    problem = ol.coupling(chain(np.repeat([1, 2], n)))
+    found = ol.parameter_map(ol.heavy_ball, problem, name, alpha=[0.4, 0.5], beta=[0.5, 0.999])
+    truth = [figure(ol.momentum(problem, alpha, 0.5)) for alpha in found.alpha]
+    assert found.values[0] == pytest.approx(truth, rel=1e-3) and np.isnan(found.values[1]).all()
+    assert "no value" in [text.get_text() for text in found.plot().legend.get_texts()]

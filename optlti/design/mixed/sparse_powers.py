@@ -22,6 +22,9 @@ _RUN, _PASSES = 8, 10
 #: The most steps of a pass, for each state.
 _LONGEST = 1000
 
+#: Past this norm, what rounding leaves may decide a figure; see `numerics.spill`.
+_HIGH = 1e10
+
 
 def closed(loop: ClosedLoop, M: sparse.coo_array) -> sparse.csr_array:
     """Return the A of an affine loop round M."""
@@ -92,6 +95,8 @@ class SparsePowers:
         self._links, self.start = links, start_vector(loops[0].order * links.n).ravel()
         each = [closed(loop, links.matrix) for loop in loops]
         self._each = each, [sparse.csr_array(A.T) for A in each]
+        #: The members whose outline rounding has decided.
+        self.spilt: list[int] = []
 
     def _joined(self, members: Array, back: bool) -> sparse.csr_array:
         each, size = [self._each[back][member] for member in members], len(self.start)
@@ -113,8 +118,10 @@ class SparsePowers:
         for turn in range(_PASSES):
             going = []
             curves = self._pass(members, X, aims, turn, for_peak)
+            if not turn:
+                self.spilt = self._spilt(curves, for_peak)
             for member, curve in zip(members.tolist(), curves, strict=True):
-                if not len(curve):
+                if not len(curve) or member in self.spilt:
                     del found[member]
                     continue
                 short, long = sorted([found[member], curve / (1 if turn else root)], key=len)
@@ -127,6 +134,18 @@ class SparsePowers:
             if not len(members := np.array(going, int)):
                 break
         return [(np.arange(len(found[k])), found[k]) if k in found else None for k in range(count)]
+
+    def _spilt(self, curves: list[Array], for_peak: bool) -> list[int]:
+        """Return those whose first norms are huge, and change with the rounding of the start."""
+        if not (high := [k for k, curve in enumerate(curves) if curve.max(initial=0) > _HIGH]):
+            return []
+        X = np.tile(self.start * math.sqrt(len(self.start)) * (1 + 1e-7), (len(curves), 1))
+        twins, found = self._pass(np.array(high), X, np.zeros(len(X)), 0, for_peak), []
+        for member, twin in zip(high, twins, strict=True):
+            own, twin = (x[: min(len(twin), len(curves[member]))] for x in (curves[member], twin))
+            sizes = np.maximum.accumulate(own) if for_peak else own.clip(SETTLED)
+            found += [member] * bool((abs(own - twin) > 1e-3 * sizes).any())
+        return found
 
     def _pass(
         self, members: Array, X: Array, aims: Array, turn: int, for_peak: bool

@@ -60,7 +60,10 @@ class Survey:
         return np.argsort(growths)
 
     def __call__(self, members: Sequence[Model], growths: Array) -> Array:
-        """Return the figure of each stable member with its log rate; NaN where it can't tell."""
+        """Return the figure of each stable member with its log rate.
+
+        It is NaN where an analysis has to tell, and −inf where rounding decides it.
+        """
         loops = {
             k: one.form.loop
             for k, one in enumerate(members)
@@ -101,6 +104,8 @@ class Survey:
                 for (step, k), norm in zip(part, norms, strict=True):
                     curves[k].record(step, norm)
         found[list(curves)] = [curve.figure for curve in curves.values()]
+        if isinstance(kinds[0], SparsePowers):
+            found[kinds[0].spilt] = -math.inf
         return found if self._for_peak else found * kinds[0].ticks
 
     def _batches(self, kinds: list[Powers], asked: Asked) -> Iterator[tuple[Powers, Asked]]:
