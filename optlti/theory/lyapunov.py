@@ -184,7 +184,7 @@ class _Frame:
         for _ in range(40):
             P = frame._solve(_gram(frame.K))
             settled = abs(P - identity).max() < 0.1 / len(P)
-            R = cholesky(P + (not settled) * 1e-9 * np.diag(np.diag(P)))
+            R = cholesky(P) if settled else _rough_root(P)
             inverse = ztrtri(R)[0]
             B = np.triu(_times(R, frame.B, inverse), 1) + np.diag(np.diag(frame.B))
             K, back = _times(inverse.conj().T, frame.K), _times(frame.back, inverse)
@@ -224,6 +224,14 @@ class _Frame:
         options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-7}
         found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
         return replace(self, K=weight(found.x))
+
+
+def _rough_root(P: Array) -> Array:
+    """Return the Cholesky factor of P with its diagonal raised, by as much as its rounding asks."""
+    for share in 1e-9, 1e-6, 1e-3, 1:
+        with suppress(np.linalg.LinAlgError):
+            return cholesky(P + share * np.diag(abs(P.diagonal())))
+    raise too_close()
 
 
 def _soft_norm(X: Array, order: int) -> tuple[float, Array]:

@@ -237,3 +237,12 @@ def test_an_unstable_system_has_an_envelope_that_grows():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_tree_whose_lyapunov_function_rounding_leaves_indefinite():
+    links = nx.DiGraph([(node, (node - 1) // 2) for node in range(1, 30)])
+    s = ct.tf("s")
+    system = ol.multi_agent(1 / s**2, ol.network(links, directed=True), 1 + 2 * s)
+    rates, constants = ol.envelope(system).tradeoff()
+    for t in np.geomspace(0.1, 100, 20):
+        assert np.linalg.norm(expm(system.A * t), 2) <= (constants * rates**t).min()
