@@ -83,21 +83,31 @@ def charpoly(matrix: Array) -> Polynomial:
     return ExactMatrix(matrix.tolist()).charpoly() if matrix.size else Polynomial([1])
 
 
-def multiplicities(entries: dict[tuple[int, int], Exact], n: int, values: list[Exact]) -> list[int]:
-    """Return how often each value is an eigenvalue of the sparse n×n matrix with these entries.
+class Multiplicities:
+    """How often the eigenvalues of a sparse n×n matrix repeat.
 
     They are counted modulo a prime, which gives too high a count about once in 10¹⁸ times.
     """
-    prime = 10**18 + 3
 
-    def residue(x: Exact) -> nmod:
-        return nmod(x.p, prime) / nmod(x.q, prime)
+    _PRIME = 10**18 + 3
 
-    matrix = nmod_mat(n, n, prime)
-    for place, entry in entries.items():
-        matrix[place] = residue(entry)
-    roots = {int(root): count for root, count in matrix.charpoly().roots()}
-    return [roots.get(int(residue(value)), 0) for value in values]
+    def __init__(self, entries: dict[tuple[int, int], Exact], n: int) -> None:
+        matrix = nmod_mat(n, n, self._PRIME)
+        for place, entry in entries.items():
+            matrix[place] = self._residue(entry)
+        self._factors = matrix.charpoly().factor_squarefree()[1]
+
+    def _residue(self, x: Exact) -> nmod:
+        return nmod(x.p, self._PRIME) / nmod(x.q, self._PRIME)
+
+    def of(self, value: Exact) -> int:
+        """Return how often a value is an eigenvalue."""
+        x = self._residue(value)
+        return sum(count for factor, count in self._factors if factor(x) == 0)
+
+    def have(self, multiplicity: int) -> int:
+        """Return how many distinct eigenvalues occur just that often."""
+        return sum(factor.degree() for factor, count in self._factors if count == multiplicity)
 
 
 def inverse(matrix: Array) -> Array:

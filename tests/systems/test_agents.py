@@ -417,3 +417,24 @@ def test_modes_that_ring_at_one_frequency_give_an_estimate():
     found = ol.variance(ol.multi_agent(agent, ol.coupling(M), 1e-7))
     slow = ol.variance(ol.gradient_flow(ol.coupling(np.eye(2) + M), alpha=1e-7))
     assert found.kind == "estimate" and abs(found - slow) <= found.error < 1e-5 * slow
+
+
+def ring_with_slow_nodes(n, count, slow, link):
+    gains = np.where(np.arange(n) < count, slow, 1.0)
+    return gains[:, None] * (np.eye(n) - link * np.roll(np.eye(n), -1, 1))
+
+
+def test_eigenvectors_that_are_singular_to_the_last_bit():
+    M = ring_with_slow_nodes(100, 10, 0.1, 0.1)
+    A, power, total = np.eye(100) - M / 2, np.eye(100), 0.0
+    for _ in range(600):
+        total, power = total + (power**2).sum(), A @ power
+    assert ol.variance(ol.gradient_descent(ol.coupling(M), alpha=0.5)) == near(total)
+
+
+@pytest.mark.parametrize("n", [60, 61, 70])
+def test_slow_nodes_in_a_cycle_are_not_one_eigenvalue(n):
+    problem = ol.coupling(ring_with_slow_nodes(n, 30, 1e-3, 0.7))
+    m = problem.m
+    assert 30 * np.log1p(-m / 1e-3) + (n - 30) * np.log1p(-m) == near(n * np.log(0.7))
+    assert not ol.multi_agent(1 / s**2, problem, 1 + 10 * s).is_stable

@@ -5,6 +5,8 @@ repeated eigenvalue; if they also measure each other, the degree plus that weigh
 multiplicity is counted exactly, and so it can be set aside.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy import linalg, sparse
 
@@ -14,19 +16,37 @@ from optlti.numerics import exact
 from optlti.numerics.poles import EPS
 
 
-def multiplicities(block: sparse.csr_array, has_zero: bool) -> dict[float, int]:
-    """Return the repeated eigenvalues of those two kinds, each with its multiplicity.
+class Repeats:
+    """The exact multiplicities of a block's eigenvalues, found when they are first wanted.
 
     If the block `has_zero`, its diagonal is taken to make the rows sum to zero exactly.
     """
-    links = block.tocoo()
-    places = zip(links.row.tolist(), links.col.tolist(), strict=True)
-    entries = dict(zip(places, exact.rationals(links.data), strict=True))
-    for (i, _), entry in list(entries.items()) if has_zero else ():
-        entries[i, i] = entries.get((i, i), 0) - entry
-    likely = list({entries.get((i, i), 0) - x * int(i != j) for (i, j), x in entries.items()})
-    found = zip(likely, exact.multiplicities(entries, block.shape[0], likely), strict=True)
-    return {float(value): count for value, count in sorted(found) if count > 1}
+
+    def __init__(self, block: sparse.csr_array, has_zero: bool) -> None:
+        self._block, self._has_zero = block, has_zero
+
+    @cached_property
+    def _entries(self) -> dict[tuple[int, int], exact.Exact]:
+        links = self._block.tocoo()
+        places = zip(links.row.tolist(), links.col.tolist(), strict=True)
+        entries = dict(zip(places, exact.rationals(links.data), strict=True))
+        for (i, _), entry in list(entries.items()) if self._has_zero else ():
+            entries[i, i] = entries.get((i, i), 0) - entry
+        return entries
+
+    @cached_property
+    def _counts(self) -> exact.Multiplicities:
+        return exact.Multiplicities(self._entries, self._block.shape[0])
+
+    def known(self) -> dict[float, int]:
+        """Return the repeated eigenvalues of those two kinds, each with its multiplicity."""
+        entries = self._entries
+        likely = {entries.get((i, i), 0) - x * int(i != j) for (i, j), x in entries.items()}
+        return {float(x): count for x in sorted(likely) if (count := self._counts.of(x)) > 1}
+
+    def include(self, sizes: list[int]) -> Array:
+        """Mark the sizes of clusters that there are enough eigenvalues of that multiplicity for."""
+        return np.array([self._counts.have(size) >= sizes.count(size) for size in sizes], bool)
 
 
 def without(M: Array, known: dict[float, int]) -> Array | None:

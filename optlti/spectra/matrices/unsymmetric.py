@@ -41,11 +41,12 @@ def decomposed(M: Array) -> Eigen:
     values, V = np.linalg.eig(M)
     first, real = np.flatnonzero(values.imag > 0), V.real.copy()
     real[:, first + 1] = V[:, first].imag  # the same span, at a quarter of the work
-    factors, pivots, singular = linalg.lapack.dgetrf(real)
-    if singular:
+    factors, pivots, _ = linalg.lapack.dgetrf(real)
+    inverse, singular = linalg.lapack.dgetri(factors, pivots, lwork=64 * len(M))
+    if singular:  # `dgetrf` may overlook a pivot that has underflowed
         return Eigen(values, V, np.full(M.shape, np.inf), np.full(len(M), np.inf))
     with np.errstate(all="ignore"):
-        inverse = linalg.lapack.dgetri(factors, pivots, lwork=64 * len(M))[0].astype(V.dtype)
+        inverse = inverse.astype(V.dtype)
         if len(first):
             inverse[first] = (inverse[first] - 1j * inverse[first + 1]) / 2
             inverse[first + 1] = inverse[first].conj()
@@ -104,18 +105,21 @@ def _of_component(block: sparse.csr_array, has_zero: bool) -> tuple[Array, Eigen
             sides = whole.vectors / scale, whole.inverse.T * scale
             conditions = np.fmin(conditions, np.prod(np.linalg.norm(sides, axis=1), axis=0))
     floats_first = conditions.max() <= _CONDITION or len(M) > _QUICK_EXACT
-    if floats_first and (found := _in_floats(reduced, values, conditions)) is not None:
+    repeats = repeated.Repeats(block, has_zero)
+    if floats_first and (found := _in_floats(reduced, values, conditions, repeats)) is not None:
         return found, whole
     if len(M) > MAX_EXACT:
-        return _with_repeated(block, has_zero, reduced, values, conditions), whole
+        return _with_repeated(reduced, values, conditions, repeats), whole
     entries = exact.rationals(M)
     if has_zero:
         entries[np.diag_indices(len(M))] -= entries.sum(axis=1)
     return exact_poles(exact.charpoly(entries).right_shift(has_zero), True).values, whole
 
 
-def _in_floats(M: Array, values: Array, conditions: Array) -> Array | None:
-    """Return the values with each tight cluster at its mean, or None if rounding scatters some."""
+def _in_floats(
+    M: Array, values: Array, conditions: Array, repeats: repeated.Repeats
+) -> Array | None:
+    """Return the values with each repeated one at its mean, or None if rounding scatters others."""
     values, size = values.astype(complex), abs(values).max(initial=0)
     values.imag[abs(values.imag) <= 30 * EPS * np.minimum(conditions, _CONDITION) * size] = 0
     if not len(doubtful := np.flatnonzero(conditions > _CONDITION)):
@@ -129,29 +133,34 @@ def _in_floats(M: Array, values: Array, conditions: Array) -> Array | None:
     for k in np.flatnonzero(counts >= 50):  # so many only if each has its own eigenvector
         shifted = M - np.real_if_close(means[k]) * np.eye(len(M))
         single[k] = len(M) - np.linalg.matrix_rank(shifted, 1e3 * EPS * size) >= counts[k]
-    tight = single[cluster] & (abs(values[doubtful] - means[cluster]) < 1e-3 * size)
+    spreads = np.zeros(len(means))
+    np.maximum.at(spreads, cluster, abs(values[doubtful] - means[cluster]))
+    single &= spreads < 1e-3 * size
+    # Slow nodes in a cycle look just like one eigenvalue that rounding has scattered.
+    wide = np.flatnonzero(single & (counts < 50) & (spreads > 1e-7 * abs(means)))
+    members = abs(values - means[wide, None]) <= 1.001 * spreads[wide, None]
+    single[wide] = repeats.include(members.sum(axis=1).tolist())
+    tight = single[cluster]
     values[doubtful[tight]] = means[cluster[tight]]  # rounding keeps the mean of a cluster
     return values if (tight | (conditions[doubtful] < 100 * _CONDITION)).all() else None
 
 
-def _with_repeated(
-    block: sparse.csr_array, has_zero: bool, M: Array, values: Array, conditions: Array
-) -> Array:
+def _with_repeated(M: Array, values: Array, conditions: Array, repeats: repeated.Repeats) -> Array:
     """Return the eigenvalues of a large block, if floats serve for all but the repeated ones."""
-    known = repeated.multiplicities(block, has_zero)
+    known = repeats.known()
     certain = np.repeat(list(known), list(known.values()))
     for value, count in known.items():
         others = np.argsort(abs(values - value))[count:]
         values, conditions = values[others], conditions[others]
     if conditions.max(initial=0) < 100 * _CONDITION:
-        return np.r_[certain, _in_floats(M, values, conditions)]
+        return np.r_[certain, _in_floats(M, values, conditions, repeats)]
     if known and len(M) <= _MAX_STAIRCASE and (rest := repeated.without(M, known)) is not None:
         values, _, _, conditions = decomposed(rest)
-        if (found := _in_floats(rest, values, conditions)) is not None:
+        if (found := _in_floats(rest, values, conditions, repeats)) is not None:
             return np.r_[certain, found]
     raise ValueError(
-        f"Rounding decides the eigenvalues of a strongly connected part of {block.shape[0]:,} "
-        f"nodes, and exact arithmetic stops at {MAX_EXACT}. Analyse a smaller one."
+        f"Rounding decides the eigenvalues of a strongly connected part of over {MAX_EXACT} "
+        "nodes, where exact arithmetic stops. Analyse a smaller one."
     )
 
 
