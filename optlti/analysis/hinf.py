@@ -113,6 +113,10 @@ def _by_zooming(blocks: Blocks) -> Array:
     peaks, nu = values.max(axis=1), grid[range(len(grid)), values.argmax(axis=1)]
     high = np.flatnonzero(~(peaks < HIGH * peaks.max()))  # the level test finds any other
     peaks[high], nu[high] = zoom(blocks.gain, grid[high], high, values[high])
+    if not np.isfinite(peaks).all():
+        raise OverflowError(
+            "The system is stable, but its gain exceeds 1e308. Scale its input or its output."
+        )
     nu = frequency.with_true_ends(nu, grid)
     for index in blocks.may_cross(linked, _levels(blocks, linked, peaks.max())).tolist():
         for _ in range(_ROUNDS):

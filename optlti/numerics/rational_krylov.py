@@ -56,7 +56,7 @@ def span(M: sparse.csr_array, B: Array, curve: Callable[[float], Array], most: i
     M = M / size
     process, last = _Process(M, B, most), np.inf
     process.add((M @ process.X[:, 0].T).T[:, None])
-    with progress(None, "basis") as shown:
+    with progress(None, "basis") as shown, np.errstate(all="ignore"):  # a chain may overflow
         while True:
             points = curve(process.count * _GOLDEN % 1) / size
             H, residuals = process.residuals(points)

@@ -33,9 +33,9 @@ class SpillError(ValueError):
 
     def __str__(self) -> str:
         return (
-            "Parts of this system in series amplify so strongly, and in such different modes, that "
-            "rounding decides this figure. Use fewer of them, or more damping; `hinf_norm`, "
-            "`gain_plot`, `rate`, `poles` and `margins` are not affected."
+            "Parts of this system in series favour such different modes that one passes on the "
+            "rounding of another, and rounding decides this figure. Use fewer of them, or more "
+            "damping; `hinf_norm`, `gain_plot`, `rate`, `poles` and `margins` are not affected."
         )
 
 

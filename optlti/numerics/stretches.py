@@ -21,6 +21,7 @@ from optlti.numerics.large_norms import Abreast
 from optlti.numerics.norms import energies
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.strips import Strips, inner
+from optlti.numerics.transient import overflow
 
 #: By degree, the largest value on [0, 1] of ∏(x − node), over the factorial of degree + 1.
 REMAINDER = {2: 0.04812 / 6, 4: 0.003547 / 120, 8: 3.68e-5 / 362880}
@@ -191,7 +192,8 @@ class Interpolant:
             (tick / self._half) ** _DEGREES,
         )
         image, rise = powers @ images, _DEGREES[1:] * powers[:-1] @ images[1:]
-        size = abs(image).max() or 1
+        if not math.isfinite(size := abs(image).max() or 1):
+            raise overflow()
         return float(np.vdot(image / size, rise / size).real / linalg.norm(image / size) ** 2)
 
     def is_within(self, low: float, high: float, level: float) -> bool:

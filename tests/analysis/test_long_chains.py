@@ -73,3 +73,11 @@ def test_the_variance_of_a_deep_tree_that_amplifies(alpha, beta):
         total += ((now - now.mean(axis=0)) ** 2).sum()
         now, before = now + beta * (now - before) - alpha * (M @ now), now
     assert ol.variance(ol.heavy_ball(tree, alpha=alpha, beta=beta)) == pytest.approx(total, 1e-10)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("figure", [ol.hinf_norm, ol.gain_response, ol.hump, ol.variance])
+def test_a_platoon_that_just_overflows(figure):
+    links = sparse.eye_array(310) - 0.5 * sparse.eye_array(310, k=-1)
+    with pytest.raises(OverflowError, match="exceeds 1e308"):
+        figure(ol.multi_agent(1 / s**2, ol.coupling(links), 1 + 0.05 * s))
