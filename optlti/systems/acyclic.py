@@ -86,14 +86,18 @@ class Acyclic(Lone):
         """Substitution squares any spill, and loses ε/ζ; doubling is slower, and does neither."""
         if math.isfinite(time):
             return super().covariance(time)
-        Y, logs = self._substituted(np.ones(self.order)), self.poles.logs
-        if (abs(logs.imag) < 1e4 * abs(logs.real)).all():
-            if spill.is_one_mode(self.poles) or not np.isfinite(Y).all():
-                return Y[None]
-            again = self._substituted(spill.other_units(self.order))
-            if np.allclose(again.diagonal(), Y.diagonal(), TRUSTED / 10, 0):
-                return Y[None]
-        return super().covariance(time)
+        Y = self._substituted(np.ones(self.order))
+        return Y[None] if self._is_sound(Y) else super().covariance(time)
+
+    def _is_sound(self, Y: Array) -> bool:
+        if not np.isfinite(Y).all():  # it may be the spill that overflows
+            return not spill.may_spill(self.responses())
+        if (abs(self.poles.logs.imag) > 1e4 * abs(self.poles.logs.real)).any():
+            return False
+        if spill.is_one_mode(self.poles):
+            return True
+        again = self._substituted(spill.other_units(self.order))
+        return np.allclose(again.diagonal(), Y.diagonal(), TRUSTED / 10, 0)
 
     def _substituted(self, units: Array) -> Array:
         (_, B, C, _), (T, basis, inverse, poles) = self._parts, self._forms[0]

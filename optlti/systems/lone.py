@@ -36,9 +36,8 @@ class Lone(Blocks):
             is_damped = abs(logs.real).min() > 1e-6 * (abs(logs).max() if self.continuous else 1)
             if not (math.isinf(time) and self.is_real and is_damped and self.order <= _MAX_LONG):
                 raise
-            if (
-                Y := lyapunov.in_long_numbers(self.A[0], self.B[0], self.C[0], self.continuous)
-            ) is None:
+            Y = lyapunov.in_long_numbers(self.A[0], self.B[0], self.C[0], self.continuous)
+            if Y is None:
                 raise
             return Y[None]
 

@@ -174,3 +174,9 @@ def test_a_map_leaves_out_what_rounding_decides(name, figure, n):
     truth = [figure(ol.momentum(problem, alpha, 0.5)) for alpha in found.alpha]
     assert found.values[0] == pytest.approx(truth, rel=1e-3) and np.isnan(found.values[1]).all()
     assert "no value" in [text.get_text() for text in found.plot().legend.get_texts()]
+
+
+def test_a_spill_that_overflows_is_not_the_variance():
+    system = ol.momentum(ol.coupling(chain(np.repeat([1, 2], 50))), 0.5, 0.99)
+    with pytest.raises(ValueError, match="rounding decides"):
+        ol.variance(system)
