@@ -52,21 +52,19 @@ def settling_times(blocks: Blocks, tol: float) -> Array:
     """Return the time from which the norm of each stable block's powers stays within `tol`."""
     identity = np.eye(blocks.order)
     if blocks.order > _LARGE + len(blocks):
-        return np.array(
-            [
-                _confirmed(one.powers, LargeTransient(response_of(one), 1e-13, tol).run()[1], tol)
-                for one in _large(blocks, Start(identity, identity, ""))
-            ]
-        )
+        found = []
+        for one in _large(blocks, Start(identity, identity, "")):
+            found.append(LargeTransient(response_of(one), 1e-13, tol).run()[1])
+            _confirm(one.powers, found[-1], tol)
+        return np.array(found)
     times = Transient(powers := Powers(blocks.state_schur, identity, identity)).settling(tol)
-    _confirmed(powers, times[0], tol)
+    _confirm(powers, times[0], tol)
     return times
 
 
-def _confirmed(powers: Powers, time: float, tol: float) -> float:
+def _confirm(powers: Powers, time: float, tol: float) -> None:
     if powers.watch:
         powers.watch.confirm(powers, time, tol)
-    return time
 
 
 class Norms(NamedTuple):

@@ -77,10 +77,8 @@ def in_long_numbers(A: Array, B: Array, C: Array, continuous: bool) -> Array | N
             X = driven * driven.transpose()
             if continuous:  # its image in the unit disc
                 inverse = (one * shift - step).solve(one, algorithm="approx")
-                step, X = (
-                    inverse * (step + one * shift),
-                    inverse * X * inverse.transpose() * (2 * shift),
-                )
+                step = inverse * (step + one * shift)
+                X = inverse * X * inverse.transpose() * (2 * shift)
             for _ in range(128):
                 X, step = (X + step * X * step.transpose()).mid(), (step * step).mid()
                 if max(map(abs, step.entries())) < 2.0**-bits:

@@ -83,10 +83,8 @@ class Powers:
         """Return the same sequences, unwatched, with the states of T in these units."""
         other, ratios, form = copy.copy(self), units / units[:, None], self.form
         error = None if form.error is None else form.error * ratios
-        other.form, other._first = (
-            replace(form, T=form.T * ratios, error=error),
-            self._first * ratios,
-        )
+        other.form = replace(form, T=form.T * ratios, error=error)
+        other._first = self._first * ratios
         other.left, other.right = self.left * units, self.right / units[:, None]
         other._start_ladder(self._share)
         other.watch = None
@@ -294,17 +292,22 @@ class Powers:
                 path.append((at, rows, energy))
             yield rows, energy
 
+    @property
+    def _is_wary(self) -> bool:
+        return self.watch is not None and self.watch.is_wary
+
     def gained(self, rows: Array, level: int, before: Array | float) -> Array:
         """Return the energy of the 2^level ticks that follow each of these rows.
 
         It is accurate once added to the energy `before` them.
         """
-        if rows.shape[-1] >= _MANY_STATES:  # a factor takes a QR, so it waits until it is needed
+        # A factor takes a QR, so it waits until it is needed.
+        if rows.shape[-1] >= _MANY_STATES and not self._is_wary:
             gramian = self.gramian(level)[:, None] if len(rows) > 1 else self.gramian(level)
             found, rounding = squared_norms(rows, gramian)
             if (rounding > (allowed := 1e-10 * (before + found))).any():  # one long row may do that
                 rounding = 1e-15 * strips.inner(abs(rows), abs(rows) @ abs(gramian))
-            if (rounding <= allowed).all() and not (self.watch and self.watch.is_wary):
+            if (rounding <= allowed).all() and not self._is_wary:  # the Gramian climbs the ladder
                 return found
         return (abs(_times(np.asarray(rows), self._factor(level))) ** 2).sum(axis=(-2, -1))
 

@@ -51,14 +51,19 @@ def is_one_mode(poles: Poles) -> bool:
 
 
 def may_spill(powers: "Powers") -> bool:
-    """Return whether a state of one triangle is reached and seen far more than the response shows.
+    """Return whether the response of one triangle is at risk."""
+    return _height_at_risk(powers) is not None
+
+
+def _height_at_risk(powers: "Powers") -> float | None:
+    """Return about the response's height, if a state is reached and seen far more than it shows.
 
     That ratio is the spill between two groups of nodes; more groups raise it to a power.
     """
     if is_one_mode(powers.form.poles):
-        return False
+        return None
     through, shown = _amplitudes(powers)
-    return through > 30 * shown or math.isinf(shown)
+    return shown if through > 30 * shown or math.isinf(shown) else None
 
 
 def _amplitudes(powers: "Powers") -> tuple[float, float]:
@@ -102,14 +107,14 @@ class Watch:
                 is_due = level == powers.first_level and _is_cascade(powers)
                 if not (is_due or _amplifies(ladder[level])):
                     continue
-                if not may_spill(powers):
+                if (height := _height_at_risk(powers)) is None:
                     self.level = math.inf
                     return
                 self.is_wary = True
                 ticks |= {0, *(1 << k for k in range(powers.first_level - 1, level))}
                 # A response that has yet to arrive is only what the rounding of its sides leaves.
                 sides = abs(powers.left).max() * abs(powers.right).max()
-                self._height = min(sides, _amplitudes(powers)[1])
+                self._height = min(sides, height)
             sizes, changes = np.transpose([self._twice(powers, tick) for tick in ticks])
             self._height = max(self._height, sizes.max())
             if changes.max() > _AGREED * self._height:
@@ -123,12 +128,14 @@ class Watch:
         if is_one_mode(powers.form.poles) or not any(_amplifies(powers.power(k)) for k in levels):
             return
         size, change = self._twice(powers, tick)
-        if change > 1e-6 * size and not powers.continuous:  # whole steps may leave more room
-            sizes, changes = np.transpose([self._twice(powers, tick - 1), (size, change)])
-            norms = spectral_norms(np.hstack(list(powers.at(np.array([time - 1, time])))))[0]
-            if (10 * changes / sizes < abs(np.log(norms / tol)).clip(max=1)).all():
-                return
-        if change > 1e-6 * size:
+        if not change > 1e-6 * size:
+            return
+        if powers.continuous:
+            raise SpillError
+        # Whole steps may leave more room, on both sides of the tolerance.
+        sizes, changes = np.transpose([self._twice(powers, tick - 1), (size, change)])
+        norms = spectral_norms(np.hstack(list(powers.at(np.array([time - 1, time])))))[0]
+        if not (10 * changes / sizes < abs(np.log(norms / tol)).clip(max=1)).all():
             raise SpillError
 
     def _twice(self, powers: "Powers", tick: int) -> tuple[float, float]:

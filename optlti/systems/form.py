@@ -192,10 +192,8 @@ class PointBlocks(Blocks):
     def _with_exact(self, poles: Poles, chosen: Array) -> Poles:
         poles = super()._with_exact(poles, chosen)
         size = np.abs(self._form.loop.slope[: self.order, : self.order].astype(float)).max()
-        nudge, room = (
-            64 * EPS * self.modes.L,
-            abs(poles.logs.real) - 64 * EPS * abs(poles.values.imag),
-        )
+        nudge = 64 * EPS * self.modes.L
+        room = abs(poles.logs.real) - 64 * EPS * abs(poles.values.imag)
         is_near = room <= size * nudge
         # A large gain need not move the pole by that much: a zero may hold it.
         for i in np.flatnonzero((is_near & (room > 0)).any(axis=1)).tolist():
