@@ -134,4 +134,4 @@ def test_a_slow_pole_that_a_zero_holds_is_not_on_the_boundary(gain):
     system = ol.multi_agent(1 / s**2, ring, 1 + gain * s)
     M = np.eye(5) + np.diag(np.eye(5)[0]) - np.roll(np.eye(5), 1, 1)
     # The response is M⁻¹/(1 + gain·s), to within 1/gain².
-    assert ol.variance(system) == pytest.approx((np.linalg.inv(M) ** 2).sum() / 2 / gain, rel=1e-9)
+    assert gain * ol.variance(system) == pytest.approx((np.linalg.inv(M) ** 2).sum() / 2, rel=1e-9)
