@@ -79,9 +79,10 @@ def test_repeated_eigenvalues_of_a_sparse_digraph(seed, monkeypatch):
     graph.add_edges_from((i, j) for i in "abc" for j in [*"abc", min(graph, key=str)] if i != j)
     graph.add_edges_from((node, twin) for node, twin in zip(list(graph)[:3], "abc", strict=True))
     leaders = {"a": 1, "b": 1, "c": 1} if seed % 2 else None
-    monkeypatch.setattr(unsymmetric, "_QUICK_EXACT", 999)
+    monkeypatch.setattr(unsymmetric, "polished", lambda *_: None)
     poles = []
     for most in (999, 0):
+        monkeypatch.setattr(unsymmetric, "_QUICK_EXACT", most)
         monkeypatch.setattr(unsymmetric, "MAX_EXACT", most)
         poles.append(ol.poles(ol.gradient_flow(ol.network(graph, directed=True, leaders=leaders))))
     distances = abs(poles[0][:, None] - poles[1])

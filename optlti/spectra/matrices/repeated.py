@@ -23,11 +23,11 @@ class Repeats:
     """
 
     def __init__(self, block: sparse.csr_array, has_zero: bool) -> None:
-        self._block, self._has_zero = block, has_zero
+        self.block, self._has_zero = block, has_zero
 
     @cached_property
     def _entries(self) -> dict[tuple[int, int], exact.Exact]:
-        links = self._block.tocoo()
+        links = self.block.tocoo()
         places = zip(links.row.tolist(), links.col.tolist(), strict=True)
         entries = dict(zip(places, exact.rationals(links.data), strict=True))
         for (i, _), entry in list(entries.items()) if self._has_zero else ():
@@ -36,7 +36,7 @@ class Repeats:
 
     @cached_property
     def _counts(self) -> exact.Multiplicities:
-        return exact.Multiplicities(self._entries, self._block.shape[0])
+        return exact.Multiplicities(self._entries, self.block.shape[0])
 
     def known(self) -> dict[float, int]:
         """Return the repeated eigenvalues of those two kinds, each with its multiplicity."""

@@ -14,6 +14,7 @@ from optlti.numerics.poles import EPS, exact_poles
 from optlti.numerics.triangular import scaling
 from optlti.spectra.matrices import repeated
 from optlti.spectra.matrices.eigen import RESOLUTION
+from optlti.spectra.matrices.polishing import polished
 
 #: The most rows of a component whose eigenvalues come from its exact polynomial, where floats
 #: scatter them a little, and where they scatter them widely.
@@ -21,6 +22,9 @@ _QUICK_EXACT, MAX_EXACT = 60, 300
 
 #: The most rows from which repeated eigenvalues are deflated, at some dozens of SVDs.
 _MAX_STAIRCASE = 1500
+
+#: The most entries that the polishing of scattered eigenvalues may update.
+_MOST_WORK = 5e10
 
 #: Floats serve for an eigenvalue up to this condition number.
 _CONDITION = 1e5
@@ -33,6 +37,19 @@ class Eigen(NamedTuple):
     vectors: Array
     inverse: Array
     conditions: Array
+
+
+class Rounded(NamedTuple):
+    """Eigenvalues of M as floats give them, the condition of each, and the exact multiplicities."""
+
+    M: Array
+    values: Array
+    conditions: Array
+    repeats: repeated.Repeats
+
+    def only(self, which: Array) -> "Rounded":
+        """Return some of the values."""
+        return self._replace(values=self.values[which], conditions=self.conditions[which])
 
 
 def decomposed(M: Array) -> Eigen:
@@ -104,22 +121,25 @@ def _of_component(block: sparse.csr_array, has_zero: bool) -> tuple[Array, Eigen
         with np.errstate(all="ignore"):
             sides = whole.vectors / scale, whole.inverse.T * scale
             conditions = np.fmin(conditions, np.prod(np.linalg.norm(sides, axis=1), axis=0))
-    floats_first = conditions.max() <= _CONDITION or len(M) > _QUICK_EXACT
-    repeats = repeated.Repeats(block, has_zero)
-    if floats_first and (found := _in_floats(reduced, values, conditions, repeats)) is not None:
-        return found, whole
+    rounded = Rounded(reduced, values, conditions, repeated.Repeats(block, has_zero))
+    if conditions.max() <= _CONDITION or len(M) > _QUICK_EXACT:
+        for attempt in (_in_floats, _with_repeated):
+            if (found := attempt(rounded)) is not None:
+                return found, whole
     if len(M) > MAX_EXACT:
-        return _with_repeated(reduced, values, conditions, repeats), whole
+        raise ValueError(
+            f"Rounding decides the eigenvalues of a strongly connected part of over {MAX_EXACT} "
+            "nodes, where exact arithmetic stops. Analyse a smaller one."
+        )
     entries = exact.rationals(M)
     if has_zero:
         entries[np.diag_indices(len(M))] -= entries.sum(axis=1)
     return exact_poles(exact.charpoly(entries).right_shift(has_zero), True).values, whole
 
 
-def _in_floats(
-    M: Array, values: Array, conditions: Array, repeats: repeated.Repeats
-) -> Array | None:
+def _in_floats(rounded: Rounded) -> Array | None:
     """Return the values with each repeated one at its mean, or None if rounding scatters others."""
+    M, values, conditions, repeats = rounded
     values, size = values.astype(complex), abs(values).max(initial=0)
     values.imag[abs(values.imag) <= 30 * EPS * np.minimum(conditions, _CONDITION) * size] = 0
     if not len(doubtful := np.flatnonzero(conditions > _CONDITION)):
@@ -145,23 +165,31 @@ def _in_floats(
     return values if (tight | (conditions[doubtful] < 100 * _CONDITION)).all() else None
 
 
-def _with_repeated(M: Array, values: Array, conditions: Array, repeats: repeated.Repeats) -> Array:
-    """Return the eigenvalues of a large block, if floats serve for all but the repeated ones."""
-    known = repeats.known()
+def _with_repeated(rounded: Rounded) -> Array | None:
+    """Return the eigenvalues, if floats serve for all but those that equal degrees repeat."""
+    M, repeats = rounded.M, rounded.repeats
+    known, is_large = repeats.known(), repeats.block.shape[0] > MAX_EXACT
     certain = np.repeat(list(known), list(known.values()))
     for value, count in known.items():
-        others = np.argsort(abs(values - value))[count:]
-        values, conditions = values[others], conditions[others]
-    if conditions.max(initial=0) < 100 * _CONDITION:
-        return np.r_[certain, _in_floats(M, values, conditions, repeats)]
-    if known and len(M) <= _MAX_STAIRCASE and (rest := repeated.without(M, known)) is not None:
+        rounded = rounded.only(np.argsort(abs(rounded.values - value))[count:])
+    if is_large and rounded.conditions.max(initial=0) < 100 * _CONDITION:
+        found = _in_floats(rounded)
+    else:
+        found = _polished(rounded, certain)
+    deflates = found is None and known and is_large and len(M) <= _MAX_STAIRCASE
+    if deflates and (rest := repeated.without(M, known)) is not None:
         values, _, _, conditions = decomposed(rest)
-        if (found := _in_floats(rest, values, conditions, repeats)) is not None:
-            return np.r_[certain, found]
-    raise ValueError(
-        f"Rounding decides the eigenvalues of a strongly connected part of over {MAX_EXACT} "
-        "nodes, where exact arithmetic stops. Analyse a smaller one."
-    )
+        found = _in_floats(Rounded(rest, values, conditions, repeats))
+    return None if found is None else np.r_[certain, found]
+
+
+def _polished(rounded: Rounded, certain: Array) -> Array | None:
+    """Find the scattered values anew, unless exact arithmetic would be quicker."""
+    block, sound = rounded.repeats.block, rounded.conditions <= _CONDITION
+    kept, n = _in_floats(rounded.only(sound)), block.shape[0]
+    known = np.r_[certain, kept, np.zeros(n - len(rounded.M))]
+    found = polished(block, known, rounded.values[~sound], min(2 * n**4, _MOST_WORK))
+    return None if found is None else np.r_[kept, found]
 
 
 def _symmetrized(block: sparse.csr_array) -> Array | None:
