@@ -41,10 +41,16 @@ class OnBoundary:
     def crossings(self) -> list[Exact]:
         """Return every λ, ascending, at which a moving root of d + λn is on the boundary.
 
-        There G = −1/λ is real: at ν = 0, at ν = ∞, or at a root of `imaginary`.
+        There G = −1/λ is real: at ν = 0, at ν = ∞, or at a root of `imaginary`. Those include
+        the poles and the zeros on the boundary, whose λ of 0 and ∞ a rounded root would miss.
         """
         found = {-self.d[k] / self.n[k] for k in (0, self.degree) if self.n[k] != 0}
-        for x in exact.positive_roots(self.imaginary):
+        poles, zeros = (Polynomial.gcd(*_even_and_odd(p)) for p in (self.d, self.n))
+        if rest := self.imaginary:
+            found |= {Exact(0) for _ in exact.positive_roots(poles)}
+            while (shared := rest.gcd(poles * zeros)).degree() > 0:
+                rest //= shared
+        for x in exact.positive_roots(rest):
             if above := exact.evaluated(self.above, x):
                 found.add(exact.short(-exact.evaluated(self.real, x) / above))
         return sorted(found)

@@ -77,8 +77,11 @@ class ExactLoop:
         beyond = max(map(abs, edges)) or Exact(1)
         inner = [edges[0] - beyond, *((a + b) / 2 for a, b in pairwise(edges)), edges[-1] + beyond]
         ranges = zip(pairwise([-math.inf, *edges, math.inf]), inner, strict=True)
+        on = self.boundary
         stable = [
-            (rounded(a), rounded(b)) for (a, b), lam in ranges if not self.unstable_poles(lam)
+            (rounded(a), rounded(b))
+            for (a, b), lam in ranges
+            if not (exact.is_clearly_unstable(on.d + on.n * lam) or self.unstable_poles(lam))
         ]
         return [(low, high) for low, high in stable if low < high]
 

@@ -17,11 +17,15 @@ from optlti.plots.canvas import Canvas
 from optlti.plots.curves import Curve, draw_gains
 from optlti.plots.style import Style
 from optlti.plots.toolbox import Where
+from optlti.systems.blocks import Blocks
 from optlti.systems.plain import LTI, as_list, as_lti, display_name
 
 #: The share by which a gain may lie off the line between its neighbours. The drawn line then
 #: strays by about a quarter of that.
 _BEND = 0.01
+
+#: The most modes whose resonances are on the grid, and the most halvings of a step at a notch.
+_MOST_CRESTS, _HALVINGS = 3000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +77,9 @@ class GainCurve:
 
 
 def gain_response(system: LTI) -> GainCurve:
-    """Return the gain max_λ |H(e^{jω}, λ)| on a grid that holds every resonance, and π.
+    """Return the gain max_λ |H(e^{jω}, λ)| on a grid that holds the resonances, and π.
+
+    Past 3,000 distinct eigenvalues, it holds those of some hundreds, spread over the spectrum.
 
     Parameters
     ----------
@@ -105,18 +111,28 @@ def gain_response(system: LTI) -> GainCurve:
     continuous, (batches, whole) = parts.continuous, parts.sample(300)
     at_peak = peak.frequency if continuous else np.tan(peak.frequency / 2)
     marked = batches if whole else [batches[0][np.array([0])], batches[-1][np.array([-1])]]
-    nu = _grid([blocks.poles.half_plane()[0] for blocks in marked], at_peak, continuous)
+    nu = _grid(_marks(marked), at_peak, continuous)
+    first = np.r_[nu[:: 8 if parts.is_wide else 1], nu[1], nu[-1], at_peak]
+    if not (whole or parts.is_enclosed or parts.is_worst_case):
+        # Many modes mostly make a smooth ridge, so their flanks are wanted only where it bends.
+        crests = frequency.distinct_resonances(_marks(parts.sample(_MOST_CRESTS)[0]))
+        first, nu = np.r_[first, crests.imag], np.union1d(nu, frequency.across(crests, 9))
+
+    def gains(at: Array) -> Array:
+        return parts.gains(batches, whole, at)
+
+    kept = np.isin(nu, first)
     omega = frequency.radians(nu, continuous)
-    kept = np.arange(len(nu)) % (8 if parts.is_wide else 1) == 0
-    kept[[1, -1]] = kept[nu == at_peak] = True
-    omega, gain = _where_it_bends(omega, kept, lambda at: parts.gains(batches, whole, nu[at]))
+    kept, gain = _where_it_bends(omega, kept, lambda at: gains(nu[at]))
+    nu, gain = (nu[kept], gain) if parts.is_wide else _into_notches(nu[kept], gain, gains)
+    omega = frequency.radians(nu, continuous)
     return GainCurve(omega, gain, peak, parts.is_enclosed, display_name(system), system.dt)
 
 
 def _where_it_bends(
     omega: Array, kept: Array, gains: Callable[[Array], Array]
 ) -> tuple[Array, Array]:
-    """Return the curve at the `kept` frequencies, and at those between them that a line misses."""
+    """Keep also the frequencies between the `kept` that a line misses, and return their gains."""
     gain, new = np.zeros(len(omega)), np.flatnonzero(kept)
     while len(new):
         gain[new], kept[new] = gains(new), True
@@ -126,11 +142,27 @@ def _where_it_bends(
             chord = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
         bent = abs(y[1:-1] - chord) > _BEND
         new = np.setdiff1d((at[1:] + at[:-1])[np.r_[bent, False] | np.r_[False, bent]] // 2, at)
-    return omega[kept], gain[kept]
+    return kept, gain[kept]
 
 
-def _grid(poles: list[Array], at_peak: float, continuous: bool) -> Array:
-    marks = np.concatenate([np.empty(0), *(part.ravel() for part in poles)])
+def _into_notches(nu: Array, gain: Array, gains: Callable[[Array], Array]) -> tuple[Array, Array]:
+    """Halve the steps beside each sharp minimum, which a zero near the boundary makes."""
+    for _ in range(_HALVINGS):
+        sides = np.sort([gain[1:-3], gain[3:-1]], axis=0)
+        at = 2 + np.flatnonzero((gain[2:-2] <= sides[0]) & (gain[2:-2] < 0.8 * sides[1]))
+        if not len(at := at[gain[at] > 1e-12 * gain.max()]):
+            break
+        new = (nu[np.r_[at - 1, at + 1]] + nu[np.r_[at, at]]) / 2
+        nu, order = np.unique(np.r_[nu, new], return_index=True)
+        gain = np.r_[gain, gains(new)][order]
+    return nu, gain
+
+
+def _marks(batches: list[Blocks]) -> Array:
+    return np.concatenate([np.empty(0), *(one.poles.half_plane()[0].ravel() for one in batches)])
+
+
+def _grid(marks: Array, at_peak: float, continuous: bool) -> Array:
     nu = frequency.dense_grid(marks if continuous and len(marks) else np.r_[marks, -1.0], 1000)
     nu = nu[nu < 100 * abs(marks).max(initial=nu[0])] if continuous else nu
     return np.union1d(nu, [0, at_peak] if at_peak < nu[-1] else [0])

@@ -1,14 +1,12 @@
 """The root locus of the loop that λ closes."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Unpack
 
 import control as ct
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from optlti.analysis.branches import branches_of
+from optlti.analysis.branches import Branches
 from optlti.analysis.complex_loop import upper_half
 from optlti.analysis.exact_loop import ExactLoop
 from optlti.analysis.float_loop import FloatLoop
@@ -27,9 +25,6 @@ from optlti.systems.plain import LTI, as_list
 
 #: The most directions of complex eigenvalues whose branches are followed.
 _DIRECTIONS = 16
-
-#: Up to this order, the eigenvalues of a companion matrix are the quickest way to the roots.
-_MANY = 30
 
 
 @documented
@@ -79,16 +74,15 @@ def root_locus_plot(
 def _locus(loop: Loop, name: str) -> Locus:
     m, L = loop.spectrum.m, loop.spectrum.L
     if isinstance(loop, FloatLoop) or (loop.system is None and loop.order > QUICK_ORDER):
-        return Locus(*branches_of(loop), m, L, name)
+        return Locus(*Branches(loop).traced(), m, L, name)
     if not loop.spectrum.is_positive:
         return _of_coupling(loop, name)
     inside = search.at(np.linspace(-1, 1, 700) * np.log(1e3 * L / m), m, L).values.clip(m, L)
     even = np.linspace(0, 1, 150)
     gains = np.unique(np.r_[m * even**2, inside, m + (L - m) * even[:-1], L + L / 2 * even**2])
-    d, n, unit = _coefficients(loop)
     gains = _with_meetings(loop, gains, 1.0)
-    gains = gains[d[0] + gains / L * n[0] != 0]
-    return Locus(gains, unit * _followed(d, n, gains / L), m, L, name)
+    gains = gains[1 + gains * loop.feedthrough != 0]
+    return Locus(gains, Branches(loop).along(gains / L), m, L, name)
 
 
 def _with_meetings(loop: ExactLoop, gains: Array, lam: float) -> Array:
@@ -103,7 +97,7 @@ def _with_meetings(loop: ExactLoop, gains: Array, lam: float) -> Array:
 def _of_coupling(loop: ExactLoop, name: str) -> Locus:
     """Eigenvalues in one direction share their branches, so the largest stands for them all."""
     assert loop.half_sensitivity is not None
-    values, (d, n, unit) = upper_half(loop).values[::-1], _coefficients(loop)
+    values, branches = upper_half(loop).values[::-1], Branches(loop)
     values = values[values != 0] if values.any() else values
     values = values[np.unique(np.angle(values).round(6), return_index=True)[1]]
     values = values[np.unique(np.linspace(0, len(values) - 1, _DIRECTIONS).round().astype(int))]
@@ -111,42 +105,8 @@ def _of_coupling(loop: ExactLoop, name: str) -> Locus:
     gains = np.r_[np.linspace(0, 1, 120) ** 2, np.linspace(1, 1.5, 30)[1:]]
     for lam in filter(None, values[values.imag == 0].real):
         gains = _with_meetings(loop, gains, lam)
-    gains = gains[(d[0] + np.outer(gains, shares) * n[0]).all(axis=1)]
-    parts = [unit * _followed(d, n, gains * share) for share in progress(shares, "root locus")]
+    gains = gains[(1 + np.outer(gains, values) * loop.feedthrough).all(axis=1)]
+    parts = [branches.along(gains * share) for share in progress(shares, "root locus")]
     mirrored = [part.conj() for part, share in zip(parts, shares, strict=True) if share.imag]
     poles = pole_map(loop.half_sensitivity, engine="modal").poles
     return Locus(gains, np.hstack(parts + mirrored), 0, 1, name, poles)
-
-
-def _coefficients(loop: ExactLoop) -> tuple[Array, Array, float]:
-    """Return d and L·n in floats, which they fit in a unit near the largest pole, and that unit."""
-    L, descending = loop.spectrum.L, range(loop.order, -1, -1)
-    reach = max(abs(loop.poles(lam).values).max(initial=0) for lam in (0, L))
-    unit = 2.0 ** (math.frexp(reach)[1] - 1) if loop.continuous or reach > 1e8 else 1.0
-    d, n = (
-        np.array([float(p[k] / exact.rational(unit) ** (loop.order - k)) for k in descending])
-        for p in (loop.d, loop.n * exact.rational(L))
-    )
-    return d, n, unit
-
-
-def _followed(d: Array, n: Array, gains: Array) -> Array:
-    """Return the roots of d + gain·n in a row for each gain, and a column for each branch."""
-    branches = [np.roots(d).astype(complex)]
-    for gain in progress(gains[1:], "root locus"):
-        roots = _roots(d + gain * n, branches[-1])
-        branches.append(roots[linear_sum_assignment(abs(branches[-1][:, None] - roots) ** 2)[1]])
-    return np.array(branches)
-
-
-@np.errstate(all="ignore")
-def _roots(p: Array, near: Array) -> Array:
-    """Return the roots; many of them by Aberth's iteration from `near`, if that soon converges."""
-    for _ in range(6 * (len(near) > _MANY)):
-        powers, apart = np.vander(near, len(p)), near[:, None] - near
-        np.fill_diagonal(apart, np.inf)
-        newton = (powers @ p) / (powers[:, 1:] @ np.polyder(p))
-        near = near - newton / (1 - newton * (1 / apart).sum(axis=1))
-        if (abs(newton) < 1e-7 * abs(apart).min(axis=1)).all():
-            return near
-    return np.roots(p)

@@ -20,6 +20,9 @@ Loop: TypeAlias = ExactLoop | FloatLoop
 #: polynomial's.
 QUICK_ORDER = 8
 
+#: The highest multiplicity of a pole on the boundary that is looked for.
+_CLUSTER = 24
+
 
 def loop_of(system: LTI) -> Loop:
     """Return the loop of an optlti system, or a plain SISO system as a loop."""
@@ -63,16 +66,15 @@ def encirclements(loop: Loop) -> int:
 def unstable_open_poles(loop: Loop) -> int:
     """Count the poles of G that lie strictly outside the stability boundary.
 
-    Rounding moves a pole off the boundary by about ε, and scatters a cluster of k by ε^(1/k)
-    about a mean that stays put. Such poles are on the boundary, and the contour avoids them.
+    Rounding scatters a multiple pole widely, but leaves the polynomial of the cluster within ε of
+    a power. If the mean is on the boundary, so are those poles, and the contour avoids them.
     """
     poles, outside = loop.poles(0), 0
-    size = abs(poles.values).max(initial=0) if loop.continuous else 1
+    both = np.r_[poles.values, loop.poles(loop.spectrum.L).values]  # G's may all be rounding
+    size = abs(both).max(initial=0) if loop.continuous else 1
     for pole in poles.values[poles.logs.real > 0]:
-        order = np.argsort(abs(poles.values - pole))[:4]
-        k = np.arange(1, len(order) + 1)
-        means = np.cumsum(poles.values[order]) / k
-        tight = abs(poles.values[order] - pole) <= size * 1e-12 ** (1 / k)
-        centred = abs(means.real if loop.continuous else abs(means) - 1) <= 1e-12 * size
-        outside += not (tight & centred).any()
+        near = poles.values[np.argsort(abs(poles.values - pole))[:_CLUSTER]] / size
+        means = np.cumsum(near) / np.arange(1, len(near) + 1)
+        centred = np.flatnonzero(abs(means.real if loop.continuous else abs(means) - 1) <= 1e-12)
+        outside += all(abs(np.poly(near[: k + 1] - means[k])[1:]).max() > 1e-12 for k in centred)
     return outside

@@ -9,7 +9,7 @@ import numbers
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -239,6 +239,17 @@ def positive_roots(polynomial: Polynomial) -> list[Exact]:
                 middle = (a + 15 * middle) / 16
             stack += [(middle, b), (a, middle)]
     return found
+
+
+def is_clearly_unstable(polynomial: Polynomial) -> bool:
+    """Return whether Routh's test, in balls, shows a root in the right half plane."""
+    coefficients = polynomial.coeffs()[::-1]
+    with precision(2 * BITS + 16 * len(coefficients)):
+        upper, lower = ([Ball(c / coefficients[0]) for c in coefficients[k::2]] for k in (0, 1))
+        while lower and lower[0] > 0:
+            ratio, pairs = upper[0] / lower[0], zip_longest(upper[1:], lower[1:], fillvalue=Ball(0))
+            upper, lower = lower, [a - ratio * b for a, b in pairs]
+        return bool(lower and lower[0] < 0)
 
 
 def evaluated(polynomial: Polynomial, x: Exact) -> Exact:

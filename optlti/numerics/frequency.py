@@ -41,16 +41,24 @@ def dense_grid(poles: Array, count: int, each: int = 25) -> Array:
     There are `count` in all decades, and `each` more across every resonance.
     """
     low, high = (end.item() for end in _extent(abs(poles)))
-    near = np.sinh(np.linspace(-4, 4, each))
-    # Resonances that overlap, such as those of a filter that every mode has, share their points.
-    poles = poles[poles.imag > 0]
-    width = np.exp2(np.round(np.log2(np.maximum(abs(poles.real), 1e-16 * poles.imag))))
-    poles = poles[np.unique(width + 1j * np.round(2 * poles.imag / width), return_index=True)[1]]
-    beside = abs(poles.imag[:, None] + poles.real[:, None] * near)
-    grain = np.ldexp(1.0, np.frexp(poles.real[:, None] * near / 8)[1])  # so do their flanks
-    beside = np.where(abs(near) > 2, np.round(beside / grain) * grain, beside).ravel()
+    beside = across(distinct_resonances(poles), each)
     between = np.geomspace(low / 100, high * 1e4, count)
     return np.unique(np.r_[between, beside[beside > low / 100], min(max(high, 1) * FAR**2, 1e307)])
+
+
+def distinct_resonances(poles: Array) -> Array:
+    """Return upper half-plane poles; one stands for those that overlap, as a shared filter's do."""
+    poles = poles[poles.imag > 0]
+    width = np.exp2(np.round(np.log2(np.maximum(abs(poles.real), 1e-16 * poles.imag))))
+    return poles[np.unique(width + 1j * np.round(2 * poles.imag / width), return_index=True)[1]]
+
+
+def across(poles: Array, each: int) -> Array:
+    """Return so many frequencies across each resonance. Flanks that overlap share theirs."""
+    near = np.sinh(np.linspace(-4, 4, each))
+    beside = abs(poles.imag[:, None] + poles.real[:, None] * near)
+    grain = np.ldexp(1.0, np.frexp(poles.real[:, None] * near / 8)[1])
+    return np.where(abs(near) > 2, np.round(beside / grain) * grain, beside).ravel()
 
 
 def with_true_ends(nu: Array, grid: Array) -> Array:

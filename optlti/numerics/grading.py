@@ -14,6 +14,9 @@ from optlti.numerics.triangular import Triangular, balanced, scaling, substitute
 #: A response below this share of its terms is faint.
 FAINT = 1e-5
 
+#: Units may span this many times more than the powers of A do.
+_SPANS = 1e4
+
 #: How many random inputs stand for all, and how many frequencies are tried.
 _COLUMNS, _FREQUENCIES = 32, 8
 
@@ -83,6 +86,26 @@ def grading(
 
 def _sizes(rows: Array) -> Array:
     return np.hypot.reduce(abs(rows), axis=1, keepdims=True)
+
+
+@np.errstate(all="ignore")
+def for_powers(A: Array, balanced_forms: Triangular) -> dict[int, Array]:
+    """Return milder units for each matrix of a batch whose balancing spans more than its powers.
+
+    They even out the largest entries that the powers have, which squaring finds in any units.
+    """
+    sides = balanced_forms.basis, balanced_forms.inverse
+    grades = np.prod([abs(side).max(axis=(1, 2)) for side in sides], axis=0)
+    which, n = np.flatnonzero(grades > _SPANS), A.shape[-1]
+    power, total, sizes = A[which], np.eye(n) + A[which], np.eye(n) + abs(A[which])
+    for _ in range(n.bit_length()):
+        left = grades[which] > _SPANS * sizes.max(axis=(1, 2))
+        which, power, total, sizes = which[left], power[left], total[left], sizes[left]
+        power = power @ power
+        total = total + power @ total
+        sizes = np.maximum(sizes, np.maximum(abs(power), abs(total) / n))
+    graded = zip(which.tolist(), sizes, sizes.max(axis=(1, 2)), strict=True)
+    return {i: scaling(x + 1 / top) for i, x, top in graded if grades[i] > _SPANS * top}
 
 
 def evened(A: Array) -> Array:

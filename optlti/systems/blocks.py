@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics import exact, frequency
+from optlti.numerics import exact, frequency, grading
 from optlti.numerics.crests import Function
 from optlti.numerics.gains import SchurTransfer, Transfer, both_ways, one_by_one, side_by_side
 from optlti.numerics.pairs import Mixing
@@ -156,24 +156,24 @@ class Blocks:
     def state_schur(self) -> Triangular:
         """The Schur forms for a norm of the state, in its own coordinates.
 
-        Balancing grades a delay line that a small step closes. That hardly shrinks A, and undoing
-        it would magnify the rounding by the whole grade.
+        Balancing grades a delay line that a small step closes, or that fast poles weigh. Undoing
+        that would magnify the rounding by the whole grade, which the powers of A never reach.
         """
         if self.continuous or self.units is not None:
             return self.schur
-        parts = self.floats.basis, self.floats.inverse, self.floats.T, self.A
-        basis, inverse, T, A = (abs(part).max(axis=(1, 2)) for part in parts)
-        if not (graded := (basis > 1e5 / inverse) & (A < 4 + 4 * T)).any():
+        units = grading.for_powers(self.A, self.floats)
+        if not units:
             return self.schur
-        forms, own = [], np.ones(self.order)
-        for i in progress(range(len(self)), "Schur forms"):
-            form = lapack_form(self.A[[i]], False, own)
-            if graded[i] and self.delicate[i]:
-                form = form_round(self.poles[i], self.exact_A(i), form.poles[0], own)
-            elif not graded[i] or form.sensitivity()[0] > TRUSTED:
-                form = self[np.array([i])].schur
-            forms.append(form)
+        forms = [
+            (self._in_units(i, units[i]) if i in units else self[np.array([i])]).schur
+            for i in progress(range(len(self)), "Schur forms")
+        ]
         return forms[0] if len(forms) == 1 else Triangular.join([f.in_complex() for f in forms])
+
+    def _in_units(self, index: int, units: Array) -> "Blocks":
+        other = self[np.array([index])]
+        other.units = units
+        return other
 
     # Responses
 

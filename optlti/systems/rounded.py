@@ -217,6 +217,9 @@ class Rounded(Lone):
         other.nodes = self.nodes
         return other
 
+    def _in_units(self, index: int, units: Array) -> Self:
+        return self.in_units(units)
+
     @cached_property
     def _evened(self) -> Self:
         """The same block in the units that suit its poles, where nothing else would place them."""

@@ -150,7 +150,7 @@ class DifferenceEquation(ct.StateSpace):
     def solutions(self, states: Array) -> Powers:
         """Return x_{k+1} as a sequence in k, from the initial states that are these columns."""
         block, oldest = self._stable_block(), np.eye(self.size, self.nstates)
-        return cascade(self._row, states) or Powers(block.schur, oldest, states)
+        return cascade(self._row, states) or Powers(block.state_schur, oldest, states)
 
     @documented
     def peak(self, start: ArrayLike | None = None) -> Peak:

@@ -39,7 +39,8 @@ class OfParts:
 
     def matrix(self) -> Array:
         """Return the dense P."""
-        P = np.zeros((sum(len(states) for states, _ in self.parts),) * 2)
+        sets, parts = zip(*self.parts, strict=True)
+        P = np.zeros((sum(map(len, sets)),) * 2, np.result_type(*{part.dtype for part in parts}))
         for states, part in self.parts:
             P[np.ix_(states, states)] = part
         return P
@@ -69,7 +70,7 @@ class OfModes:
         return np.block([[((V * entry) @ V.conj().T).real for entry in row] for row in entries])
 
     def _blocks(self, modes: Modes) -> Array:
-        forms = self.system.form.blocks(modes).schur.in_complex()
+        forms = self.system.form.blocks(modes).state_schur.in_complex()
         if self.system.form.order <= 2:
             return low_order(forms, self.growth)[1]
         optimizer, lower = Optimizer(self.growth), modes.high < 0
@@ -106,7 +107,7 @@ def _of_block(block: Blocks, optimizer: Optimizer) -> tuple[float, OfParts]:
         states = np.flatnonzero(owner == index)
         form = stored_block(
             block.matrices[0][np.ix_(states, states)], len(states), block.continuous
-        ).schur.in_complex()
+        ).state_schur.in_complex()
         if len(states) <= 2:
             (own,), (P,) = low_order(form, optimizer.growth)
         else:
@@ -125,7 +126,7 @@ def _of_modes(form: Form, spectrum: Spectrum, optimizer: Optimizer) -> float:
     def records(blocks: Blocks) -> Array:
         """Optimize the ends first; a mode that is shown not to be the worst counts as zero."""
         constants = np.where(blocks.poles.growth < growth, 0.0, np.inf)
-        bar, forms = 1.0, blocks.schur.in_complex()
+        bar, forms = 1.0, blocks.state_schur.in_complex()
         for index in np.roll(np.flatnonzero(constants == 0), 1):
             own, _ = optimizer(forms[index : index + 1], bar)
             if own > bar:

@@ -8,7 +8,7 @@ from loop_models import FAMILIES, convection, dense, diffusion, model, structure
 from oracles import draws
 
 import optlti as ol
-from optlti.analysis.branches import branches_of
+from optlti.analysis.branches import Branches
 from optlti.analysis.float_loop import FloatLoop
 from optlti.analysis.loop import exact_loop, loop_of
 from optlti.analysis.margins import margins_of
@@ -157,7 +157,7 @@ def test_slow_poles_that_a_schur_form_loses_are_refused():
 @pytest.mark.parametrize("direct", [0, -1])
 def test_each_point_of_a_locus_is_a_pole(family, direct):
     G = model(family, 30, np.random.default_rng(2), direct=direct * 0.9)
-    gains, branches = branches_of(loop_of(G))
+    gains, branches = Branches(loop_of(G)).traced()
     assert (gains[0], gains[-1]) == (0, 1.5) and 1 in gains
     for lam, poles in zip(gains[::5], branches[::5], strict=True):
         apart = abs(closed_poles(G, lam)[:, None] - poles)

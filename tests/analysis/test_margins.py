@@ -116,3 +116,12 @@ def test_fast_sampling_makes_no_integrator(gain, order, dt):
 )
 def test_only_truly_unstable_poles_are_encircled(G, count):
     assert ol.margins(G).stable and ol.nyquist_response(G).count == count
+
+
+@pytest.mark.parametrize("modes", [2, 3, 5, 12])
+def test_rate_feedback_damps_undamped_modes_at_every_gain(modes):
+    """Its poles and zeros interlace on the axis, and make no crossing at a positive gain."""
+    s = ct.tf("s")
+    plant = sum(ct.ss(s / (s**2 + k * k + 1)) for k in range(1, modes + 1))
+    found = ol.margins(plant * ct.ss(0.1 / (s / 500 + 1)))
+    assert (found.stable_ranges, found.gain) == ([(0, np.inf)], np.inf)

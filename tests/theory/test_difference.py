@@ -9,6 +9,7 @@ import control as ct
 import numpy as np
 import pytest
 import scipy.sparse
+from oracles import draws
 
 import optlti as ol
 from optlti import theory
@@ -162,3 +163,23 @@ def test_pickle_and_plot():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", draws(8))
+def test_fast_roots_beside_slow_ones(seed):
+    """Their tiny coefficients make balancing grade the states by far more than they ever grow."""
+    random = np.random.default_rng(seed)
+    fast = np.exp(-random.choice([5, 10, 25]) * random.uniform(0.5, 1.3, 5) + 1j * np.arange(5))
+    slow = random.uniform(0.6, 0.95, 3) * np.exp(0.3j)
+    roots = np.r_[fast, slow, fast.conj(), slow.conj()]
+    equation = ol.difference_equation(-np.poly(roots).real[1:])
+    A, powers = equation.A, [np.eye(len(roots))]
+    for _ in range(400):
+        powers.append(A @ powers[-1])
+    hump, firsts = np.linalg.norm(powers, 2, axis=(1, 2)).max(), np.array(powers)[:, 0]
+    assert float(ol.hump(equation)) == pytest.approx(hump, 1e-8)
+    assert equation.peak().peak == pytest.approx(abs(firsts[:, -1]).max(), 1e-8)
+    assert equation.worst_start().peak == pytest.approx(abs(firsts).sum(axis=1).max(), 1e-8)
+    found = ol.envelope(equation)
+    assert hump <= found.constant < 3 * hump
+    assert np.linalg.eigvalsh(found.P - A.T @ found.P @ A)[0] > -1e-12 * found.constant**2

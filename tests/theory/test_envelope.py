@@ -246,3 +246,9 @@ def test_a_tree_whose_lyapunov_function_rounding_leaves_indefinite():
     rates, constants = ol.envelope(system).tradeoff()
     for t in np.geomspace(0.1, 100, 20):
         assert np.linalg.norm(expm(system.A * t), 2) <= (constants * rates**t).min()
+
+
+def test_the_proof_for_a_complex_matrix_is_complex():
+    A = np.array([[0.5 + 0.2j, 2j], [0.1, 0.3]])
+    P = ol.envelope(A, 0.95, dt=True).P
+    assert np.linalg.eigvalsh(0.95**2 * P - A.conj().T @ P @ A)[0] > -1e-12
