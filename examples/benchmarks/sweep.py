@@ -169,8 +169,26 @@ OF_A_SYSTEM = (
     "stability_region_plot"
 )
 
+
+def times(system):
+    return np.linspace(0, 50, 500) if system.isctime(strict=True) else np.arange(500)
+
+
 ANALYSES = {name: getattr(ol, name) for name in OF_A_SYSTEM.split()} | {
     "hump from rest": lambda system: ol.hump(system, start="rest"),
+    "hump from a start": lambda system: ol.hump(system, start=normal(system.nstates)),
+    "settling_time to 1e-8": lambda system: ol.settling_time(system, 1e-8),
+    "covariance at a step": lambda system: ol.covariance(system, step=100),
+    "covariance diagonal": lambda system: ol.covariance(system, diagonal=True),
+    "impulse_response of channels": lambda system: ol.impulse_response(
+        system, channels=[(0, 0), (system.noutputs - 1, 0)]
+    ),
+    "impulse_response at given times": lambda system: ol.impulse_response(system, times(system)),
+    "variance_response at given times": lambda system: ol.variance_response(system, times(system)),
+    "variance of one input": lambda system: ol.variance(system[:, 0]),
+    "hinf_norm of one input": lambda system: ol.hinf_norm(system[:, 0]),
+    "impulse_response of one input": lambda system: ol.impulse_response(system[:, 0]),
+    "gain_response of one output": lambda system: ol.gain_response(system[0, :]),
     "simulate": lambda system: ol.simulate(system, 200, trials=10),
     "best_weights for the rate": lambda system: ol.best_weights(system, "rate"),
     "best_edges": lambda system: ol.best_edges(system, 3),

@@ -9,7 +9,7 @@ import control as ct
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optlti.analysis.reduction import Quantity, engine_of
+from optlti.analysis.reduction import engine_of
 from optlti.analysis.responses import Evaluation, Responses
 from optlti.analysis.route import route
 from optlti.analysis.timebase import in_common_time
@@ -260,10 +260,7 @@ def _one(system: Model, T: Any, modes: Any, channels: Any, engine: str) -> Respo
         pairs, parts = _pairs(system, channels), route(system, engine, "transfer", whole=True)
 
         def of_channels(times: Array, toolbox: bool) -> tuple[Array, None, str]:
-            def entries(at: Array) -> Quantity:
-                return whole.curves(lambda h: h[:, :, at[:, 0], at[:, 1]].mT, times, toolbox)
-
-            rows, blur, used = parts.entries(entries, pairs)
+            rows, blur, used = parts.entries(lambda at: whole.entries(at, times, toolbox), pairs)
             whole.floor = max(whole.floor, blur)
             return rows, None, used
 

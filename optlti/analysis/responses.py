@@ -19,6 +19,7 @@ from optlti.analysis.variance import total_variance
 from optlti.core.checks import Array
 from optlti.core.value import Value
 from optlti.numerics import band_norms, large_norms, snapshots
+from optlti.numerics.channels import Channels
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED, Poles
 from optlti.numerics.powers import Powers
@@ -52,6 +53,10 @@ def _turned(true: Sequences, blocks: Blocks) -> Powers | Turned | Stepped:
     if not is_sparse or blocks.continuous or (not bands and may_spill(turned.powers)):
         return turned
     return Stepped(A, B, C, turned)
+
+
+def _channels(blocks: Blocks, *pairs: int) -> Channels:
+    return Channels(blocks.schur, blocks.C, blocks.B, np.reshape(pairs, (-1, 2)))
 
 
 def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Array]:
@@ -114,6 +119,7 @@ class Responses:
         self.sequences = lru_cache(4)(Blocks.responses)
         #: Those that need only have the right Frobenius norms.
         self.turned: Sequences = lru_cache(4)(partial(_turned, self.sequences))
+        self._channels = lru_cache(4)(_channels)
         self.cost = sum(cost_of(*one.C.shape) for one in self._probes) * (1 if whole else 30)
         #: How far what cancels may move a curve at any time. At first that curve is h.
         self.floor = max((one.floor for one in self._probes), default=0.0)
@@ -135,6 +141,18 @@ class Responses:
 
         own = Quantity(kernel, size=len(times))
         return replace(own, toolbox=by_toolbox) if toolbox else own
+
+    def entries(self, pairs: Array, times: Array, toolbox: bool) -> Quantity:
+        """Return the quantity that has a curve for each (output, input) pair."""
+        i, j = pairs.T
+
+        def kernel(blocks: Blocks) -> Array:
+            steps = times if blocks.continuous else np.maximum(times - 1, 0)
+            direct = blocks.D[:, i, j, None]
+            later = self._channels(blocks, *pairs.flat).at(steps) if blocks.order else 0.0
+            return np.where((times == 0) & (not blocks.continuous), direct, later)
+
+        return replace(self.curves(lambda h: h[:, :, i, j].mT, times, toolbox), kernel=kernel)
 
     def times(self, T: ArrayLike | None) -> Array:
         """Return the caller's times, or enough to hold all but 1e-10 of the energy."""

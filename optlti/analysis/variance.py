@@ -91,10 +91,10 @@ def total_variance(parts: Route) -> Value:
     return J
 
 
-def by_kernel(blocks: Blocks, time: float = math.inf) -> Array:
-    """Return the covariance of each block's output at a time."""
+def by_kernel(blocks: Blocks, time: float = math.inf, each: bool = True) -> Array:
+    """Return the covariance of each block's output at a time, for `each` entry or the trace."""
     direct = blocks.D @ blocks.D.conj().mT
-    return direct + blocks.covariance(time) if blocks.order else direct
+    return direct + blocks.covariance(time, each) if blocks.order else direct
 
 
 def by_gram(blocks: Blocks) -> Iterator[tuple[int, Array]]:
@@ -132,7 +132,7 @@ def _blur(blocks: Blocks, J: float) -> float:
 COVARIANCE = Quantity(by_kernel, by_gram, lambda form: form.variance, cross=between, blur=_blur)
 
 VARIANCE = Quantity(
-    kernel=lambda blocks: np.einsum("...ii", by_kernel(blocks)).real,
+    kernel=lambda blocks: np.einsum("...ii", by_kernel(blocks, each=False)).real,
     toolbox=lambda blocks: ((index, np.trace(Y)) for index, Y in by_gram(blocks)),
     formula=COVARIANCE.formula,
     cross=between,

@@ -94,8 +94,9 @@ class Watch:
     def __init__(self) -> None:
         #: The powers up to this level are sound.
         self.level = 0.0
-        #: Whether there may be a spill, which a Gramian would square.
-        self.is_wary = False
+        #: Whether there may be a spill into some faint entry of the response; and whether into its
+        #: largest, which a Gramian would square.
+        self.is_exposed = self.is_wary = False
         self._twin: Powers | None = None
         self._height = 0.0
 
@@ -107,6 +108,7 @@ class Watch:
                 is_due = level == powers.first_level and _is_cascade(powers)
                 if not (is_due or _amplifies(ladder[level])):
                     continue
+                self.is_exposed = not is_one_mode(powers.form.poles)
                 if (height := _height_at_risk(powers)) is None:
                     self.level = math.inf
                     return
@@ -138,12 +140,27 @@ class Watch:
         if not (10 * changes / sizes < abs(np.log(norms / tol)).clip(max=1)).all():
             raise SpillError
 
+    def confirm_each(self, powers: "Powers", time: float, covariance: Array) -> None:
+        """Refuse a covariance, if rounding decides the variance of one output."""
+        own = covariance.diagonal().real
+        if not (self.is_exposed and own.max() > 10 * own.min()):
+            return
+        plain = (abs(powers.left).max() * abs(powers.right).max()) ** 2
+        plain /= abs(powers.form.poles.values).max() if powers.continuous else 1
+        again = self.twin(powers).covariance(time)[0].diagonal().real
+        if not np.allclose(own, again, _AGREED, 1e-14 * min(plain, own.max())):
+            raise SpillError
+
+    def twin(self, powers: "Powers") -> "Powers":
+        """Return the same sequences, in units in which every rounding falls otherwise."""
+        self._twin = self._twin or powers.in_units(other_units(powers.left.shape[-1]))
+        return self._twin
+
     def _twice(self, powers: "Powers", tick: int) -> tuple[float, float]:
         """Return the size of a mix of the outputs, and by how much the twin's differs."""
-        self._twin = self._twin or powers.in_units(other_units(powers.left.shape[-1]))
-        mix = probe(powers.left.shape[-2])
+        mix, twins = probe(powers.left.shape[-2]), (powers, self.twin(powers))
         with np.errstate(all="ignore"):
-            own, other = (x.advanced(tick, mix @ x.left) @ x.right for x in (powers, self._twin))
+            own, other = (x.advanced(tick, mix @ x.left) @ x.right for x in twins)
             return abs(own).max(), abs(own - other).max()
 
 

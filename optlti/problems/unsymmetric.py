@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse import csgraph
 
 from optlti.core import checks
 from optlti.core.checks import Array, Entries
@@ -32,11 +33,13 @@ class Unsymmetric(Labelled):
         self, M: sparse.csr_array, is_network: bool, names: Sequence[Hashable] | None,
         values: Array | None = None,
     ) -> None:  # fmt: skip
-        """Take the eigenvalues too, where they are known."""
+        """Take the eigenvalues too, if it is the normal matrix that was built from them."""
         self._M, self.is_network, self._labels, self._eigen = M, is_network, names, None
         self.basis = "deviations" if is_network else "original"
         if values is None:
             values, self._eigen = unsymmetric.eigenvalues(M, is_network)
+        else:
+            self.is_normal = True
         positive = np.isrealobj(values) and values.min() > values.max() / MAX_KAPPA
         super().__init__(Listed(values) if positive else Enumerated(values))
 
@@ -61,8 +64,17 @@ class Unsymmetric(Labelled):
     def is_normal(self) -> bool:  # type: ignore[override]
         M = self._M / (abs(self._M).max() or 1)
         x = self.project(np.random.default_rng(0).standard_normal((self.n, 2)))
-        first, second = M.T @ self.project(M @ x), self.project(M @ self.project(M.T @ x))
-        return bool(abs(self.project(first) - second).max() <= 32 * EPS * abs(first).max())
+        forth, back = self.project(M @ x), self.project(M.T @ x)
+        if abs(forth - back).max() <= 32 * EPS * abs(forth).max():
+            return True
+        first, second = self.project(M.T @ forth), self.project(M @ back)
+        if abs(first - second).max() > 32 * EPS * abs(first).max():
+            return False
+        # That test squares the matrix, and so is blind to any part below 1e-7 of the largest.
+        if self._eigen or self.is_network:
+            return unsymmetric.is_normal(self._reduced(), self._eigen)
+        parts = unsymmetric.blocks(self._M, csgraph.connected_components(self._M)[1])
+        return all(unsymmetric.is_normal(part.toarray()) for _, part in parts)
 
     def _modes(self, values: Array) -> Modes:
         """Return the modes of the spectrum that lie nearest to these values."""

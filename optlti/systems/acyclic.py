@@ -82,14 +82,14 @@ class Acyclic(Lone):
         (_, B, C, D), (T, basis, inverse, poles) = self._parts, self._forms[0]
         return SparseSystem.of(T, poles, inverse @ B, C @ basis, D, is_schur=True)
 
-    def covariance(self, time: float = math.inf) -> Array:
+    def covariance(self, time: float = math.inf, each: bool = False) -> Array:
         """Substitution squares any spill, and loses ε/ζ; doubling is slower, and does neither."""
         if math.isfinite(time):
-            return super().covariance(time)
+            return super().covariance(time, each)
         Y = self._substituted(np.ones(self.order))
-        return Y[None] if self._is_sound(Y) else super().covariance(time)
+        return Y[None] if self._is_sound(Y, each) else super().covariance(time, each)
 
-    def _is_sound(self, Y: Array) -> bool:
+    def _is_sound(self, Y: Array, each: bool) -> bool:
         if not np.isfinite(Y).all():  # it may be the spill that overflows
             return not spill.may_spill(self.responses())
         if (abs(self.poles.logs.imag) > 1e4 * abs(self.poles.logs.real)).any():
@@ -97,7 +97,8 @@ class Acyclic(Lone):
         if spill.is_one_mode(self.poles):
             return True
         again = self._substituted(spill.other_units(self.order))
-        return np.allclose(again.diagonal(), Y.diagonal(), TRUSTED / 10, 0)
+        changes, sizes = abs(again - Y).diagonal(), abs(Y.diagonal())
+        return bool((changes <= TRUSTED / 10 * (sizes if each else sizes.mean())).all())
 
     def _substituted(self, units: Array) -> Array:
         (_, B, C, _), (T, basis, inverse, poles) = self._parts, self._forms[0]

@@ -229,9 +229,16 @@ class Blocks:
         """Return the sequences CAᵏB."""
         return Powers(self.schur, self.C, self.B)
 
-    def covariance(self, time: float = math.inf) -> Array:
-        """Return Σ CAᵏB·(CAᵏB)ᴴ over k < `time`, or its integral."""
-        return self.responses().covariance(time)
+    def covariance(self, time: float = math.inf, each: bool = False) -> Array:
+        """Return Σ CAᵏB·(CAᵏB)ᴴ over k < `time`, or its integral.
+
+        Its trace is sound, and with `each` so is every entry of its diagonal.
+        """
+        powers = self.responses()
+        found = powers.covariance(time)
+        if each and powers.watch:
+            powers.watch.confirm_each(powers, time, found[0])
+        return found
 
     @cached_property
     def gain(self) -> Function:

@@ -28,9 +28,9 @@ class Lone(Blocks):
     def __getitem__(self, index: Array) -> Self:
         return self
 
-    def covariance(self, time: float = math.inf) -> Array:
+    def covariance(self, time: float = math.inf, each: bool = False) -> Array:
         try:
-            return super().covariance(time)
+            return super().covariance(time, each)
         except SpillError:
             logs = self.poles.logs  # the rounding of A itself must not move them
             is_damped = abs(logs.real).min() > 1e-6 * (abs(logs).max() if self.continuous else 1)

@@ -95,9 +95,9 @@ class Stored(Rounded):
 
     _steady = cached_property(_refined)
 
-    def covariance(self, time: float = math.inf) -> Array:
+    def covariance(self, time: float = math.inf, each: bool = False) -> Array:
         steady = self._steady if math.isinf(time) else None
-        return super().covariance(time) if steady is None else steady[None]
+        return super().covariance(time, each) if steady is None else steady[None]
 
     @property
     def trusted(self) -> Array:

@@ -180,3 +180,21 @@ def test_a_spill_that_overflows_is_not_the_variance():
     system = ol.momentum(ol.coupling(chain(np.repeat([1, 2], 50))), 0.5, 0.99)
     with pytest.raises(ValueError, match="rounding decides"):
         ol.variance(system)
+
+
+@pytest.mark.parametrize("form", [lambda system: system, plain], ids=["agents", "plain"])
+@pytest.mark.parametrize("counts", [(8, 8), (15, 15), (20, 10)])
+def test_a_faint_node_behind_a_loud_one(counts, form):
+    M, n = chain(np.repeat([2, 0.1], counts)), sum(counts)
+    system = form(ol.heavy_ball(ol.coupling(M), alpha=0.25, beta=0.9))
+    true = momentum_variances(M, 0.25, 0.9)
+    assert np.asarray(ol.covariance(system, diagonal=True)) == pytest.approx(true, 1e-8)
+    mirrored = form(ol.heavy_ball(ol.coupling(M.T), alpha=0.25, beta=0.9))
+    assert np.asarray(ol.variance_by_source(mirrored)) == pytest.approx(true, 1e-8)
+    for channels in [(n - 1, 0)], [(n - 1, 0), (counts[0] - 1, 0)]:
+        if n > 16:
+            with pytest.raises(ValueError, match="rounding decides"):
+                ol.impulse_response(system, 1500, channels=channels)
+        else:
+            h = np.reshape(ol.impulse_response(system, 1500, channels=channels).outputs, (-1, 1501))
+            assert h[0] @ h[0] == pytest.approx(ol.variance(system[n - 1, 0]), 1e-8)

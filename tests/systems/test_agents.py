@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.linalg import solve_banded
 
 import optlti as ol
+from optlti.spectra.matrices import unsymmetric
 
 s = ct.tf("s")
 KARATE = nx.karate_club_graph()
@@ -438,3 +439,32 @@ def test_slow_nodes_in_a_cycle_are_not_one_eigenvalue(n):
     m = problem.m
     assert 30 * np.log1p(-m / 1e-3) + (n - 30) * np.log1p(-m) == near(n * np.log(0.7))
     assert not ol.multi_agent(1 / s**2, problem, 1 + 10 * s).is_stable
+
+
+def test_a_stiff_link_does_not_hide_that_the_rest_is_not_normal():
+    graph = nx.DiGraph([(node + 1, node) for node in range(10)])
+    graph.add_edge("stiff", 0, weight=3e7)
+    net = ol.network(graph, directed=True, leaders=[0])
+    slowest = np.linalg.svd(net.matrix(), compute_uv=False)[-1]
+    assert ol.hinf_norm(ol.gradient_flow(net)) == pytest.approx(1 / slowest, 1e-7)
+
+
+def test_weak_one_way_links_between_clusters_are_not_normal():
+    W = np.kron(np.eye(8) + 1e-8 * np.eye(8, k=-1), np.ones((3, 3))) - np.eye(24)
+    centred = np.eye(24) - 1 / 24
+    slowest = np.linalg.svd(centred @ (np.diag(W.sum(axis=1)) - W), compute_uv=False)[-2]
+    system = ol.gradient_flow(ol.network(W, directed=True))
+    assert ol.hinf_norm(system) == pytest.approx(1 / slowest, 1e-6)
+
+
+@pytest.mark.parametrize(("slow", "count", "link"), [(1e-3, 12, 1e-12), (1e-7, 4, 1e-14)])
+def test_a_slow_loop_beside_as_many_equal_leaves(slow, count, link, monkeypatch):
+    graph = nx.compose(nx.gnm_random_graph(60, 360, 0, True), nx.cycle_graph(60, nx.DiGraph))
+    nx.add_path(graph, [*range(100, 100 + count), 0], weight=slow)
+    graph.add_edge(5, 100, weight=link)
+    for leaf in range(200, 201 + count):
+        graph.add_edges_from([(leaf, 7), (7, leaf)])
+    found = ol.rate(ol.gradient_flow(ol.network(graph, directed=True))).growth
+    monkeypatch.setattr(unsymmetric, "_QUICK_EXACT", 99)
+    true = ol.rate(ol.gradient_flow(ol.network(graph, directed=True))).growth
+    assert found / true == pytest.approx(1, 1e-7) and abs(true / slow + 1) > 1e-3

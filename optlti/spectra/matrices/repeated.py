@@ -44,9 +44,10 @@ class Repeats:
         likely = {entries.get((i, i), 0) - x * int(i != j) for (i, j), x in entries.items()}
         return {float(x): count for x in sorted(likely) if (count := self._counts.of(x)) > 1}
 
-    def include(self, sizes: list[int]) -> Array:
-        """Mark the sizes of clusters that there are enough eigenvalues of that multiplicity for."""
-        return np.array([self._counts.have(size) >= sizes.count(size) for size in sizes], bool)
+    def include(self, sizes: Array, others: Array) -> Array:
+        """Mark the sizes of clusters for which the `others` leave enough of that multiplicity."""
+        every = np.r_[sizes, others]
+        return np.array([self._counts.have(k) >= (every == k).sum() for k in sizes.tolist()])
 
 
 def without(M: Array, known: dict[float, int]) -> Array | None:

@@ -1,5 +1,6 @@
 """The eigenvalues of any square matrix, one strongly connected component at a time."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,8 @@ _MAX_STAIRCASE = 1500
 #: The most entries that the polishing of scattered eigenvalues may update.
 _MOST_WORK = 5e10
 
-#: Floats serve for an eigenvalue up to this condition number.
-_CONDITION = 1e5
+#: Floats serve for an eigenvalue up to this condition number, and for a slow one up to the second.
+_CONDITION, _HARMLESS = 1e5, 1e3
 
 
 class Eigen(NamedTuple):
@@ -70,6 +71,13 @@ def decomposed(M: Array) -> Eigen:
         return Eigen(values, V, inverse, np.nan_to_num(np.linalg.norm(inverse, axis=1), nan=np.inf))
 
 
+def is_normal(M: Array, found: Eigen | None = None) -> bool:
+    """Return whether the eigenvectors of M are those of its transpose too, to within rounding."""
+    values, V, _, _ = found or decomposed(M)
+    own, other = (abs(X @ V - V * w).max() for X, w in ((M, values), (M.T, values.conj())))
+    return bool(other <= 8 * own + 64 * EPS * abs(values).max())
+
+
 def deviations(x: Array, back: bool = False) -> Array:
     """Return the coordinates of columns in an orthonormal basis of those with a mean of zero.
 
@@ -93,15 +101,22 @@ def components(M: sparse.csr_array) -> tuple[Array, Array]:
     return owner, np.setdiff1d(np.arange(count), owner[i[owner[i] != owner[j]]])
 
 
+def blocks(M: sparse.csr_array, owner: Array) -> Iterator[tuple[int, sparse.csr_array]]:
+    """Yield each part that owns several rows, and its diagonal block."""
+    sizes = np.bincount(owner)
+    members = np.split(np.argsort(owner, kind="stable"), sizes.cumsum()[:-1])
+    for part in progress(np.flatnonzero(sizes > 1).tolist(), "components"):
+        checks.fits("A connected part", 6 * sizes[part] ** 2, "Analyse a smaller one.")
+        yield part, M[members[part]][:, members[part]]
+
+
 def eigenvalues(M: sparse.csr_array, is_network: bool) -> tuple[Array, Eigen | None]:
     """Return them, without a network's zero, and the whole decomposition if that came with them."""
     owner, closed = components(M)
     sizes, root = np.bincount(owner), closed[0] if is_network else -1
     found, whole = [M.diagonal()[(sizes[owner] == 1) & (owner != root)]], None
-    members = np.split(np.argsort(owner, kind="stable"), sizes.cumsum()[:-1])
-    for part in progress(np.flatnonzero(sizes > 1).tolist(), "components"):
-        checks.fits("A strongly connected part", 6 * sizes[part] ** 2, "Analyse a smaller one.")
-        values, whole = _of_component(M[members[part]][:, members[part]], part == root)
+    for part, block in blocks(M, owner):
+        values, whole = _of_component(block, part == root)
         found.append(values)
     values = np.concatenate(found).astype(complex)
     computed = values[len(found[0]) :].view(float)
@@ -121,6 +136,10 @@ def _of_component(block: sparse.csr_array, has_zero: bool) -> tuple[Array, Eigen
         with np.errstate(all="ignore"):
             sides = whole.vectors / scale, whole.inverse.T * scale
             conditions = np.fmin(conditions, np.prod(np.linalg.norm(sides, axis=1), axis=0))
+    # A slow eigenvalue needs digits of its own, where more than its size costs it some.
+    slowness = 1 / (100 * abs(values) / (abs(values).max() or 1) + EPS)
+    with np.errstate(over="ignore"):
+        conditions = conditions * np.where(conditions > _HARMLESS, slowness.clip(1), 1)
     rounded = Rounded(reduced, values, conditions, repeated.Repeats(block, has_zero))
     if conditions.max() <= _CONDITION or len(M) > _QUICK_EXACT:
         for attempt in (_in_floats, _with_repeated):
@@ -141,7 +160,8 @@ def _in_floats(rounded: Rounded) -> Array | None:
     """Return the values with each repeated one at its mean, or None if rounding scatters others."""
     M, values, conditions, repeats = rounded
     values, size = values.astype(complex), abs(values).max(initial=0)
-    values.imag[abs(values.imag) <= 30 * EPS * np.minimum(conditions, _CONDITION) * size] = 0
+    scales = np.where(conditions > _HARMLESS, np.minimum(100 * abs(values), size), size)
+    values.imag[abs(values.imag) <= 30 * EPS * np.minimum(conditions, _CONDITION) * scales] = 0
     if not len(doubtful := np.flatnonzero(conditions > _CONDITION)):
         return values
     radii = np.minimum(30 * EPS * conditions[doubtful], 1e-2) * size
@@ -159,10 +179,17 @@ def _in_floats(rounded: Rounded) -> Array | None:
     # Slow nodes in a cycle look just like one eigenvalue that rounding has scattered.
     wide = np.flatnonzero(single & (counts < 50) & (spreads > 1e-7 * abs(means)))
     members = abs(values - means[wide, None]) <= 1.001 * spreads[wide, None]
-    single[wide] = repeats.include(members.sum(axis=1).tolist())
+    if len(wide):
+        single[wide] = repeats.include(members.sum(axis=1), _repeats(values[~members.any(axis=0)]))
     tight = single[cluster]
     values[doubtful[tight]] = means[cluster[tight]]  # rounding keeps the mean of a cluster
     return values if (tight | (conditions[doubtful] < 100 * _CONDITION)).all() else None
+
+
+def _repeats(values: Array) -> Array:
+    """Return how often each distinct value occurs, as far as floats tell."""
+    same = abs(values[:, None] - values) <= 2e-7 * abs(values)
+    return np.bincount(csgraph.connected_components(sparse.csr_array(same))[1])
 
 
 def _with_repeated(rounded: Rounded) -> Array | None:
