@@ -170,13 +170,17 @@ OF_A_SYSTEM = (
 )
 
 
+def size(system):
+    return system.problem.n if isinstance(system, ol.System) else system.nstates
+
+
 def times(system):
     return np.linspace(0, 50, 500) if system.isctime(strict=True) else np.arange(500)
 
 
 ANALYSES = {name: getattr(ol, name) for name in OF_A_SYSTEM.split()} | {
     "hump from rest": lambda system: ol.hump(system, start="rest"),
-    "hump from a start": lambda system: ol.hump(system, start=normal(system.nstates)),
+    "hump from a start": lambda system: ol.hump(system, start=normal(size(system))),
     "settling_time to 1e-8": lambda system: ol.settling_time(system, 1e-8),
     "covariance at a step": lambda system: ol.covariance(system, step=100),
     "covariance diagonal": lambda system: ol.covariance(system, diagonal=True),

@@ -13,10 +13,10 @@ from optlti.analysis.rate import Rate, rate
 from optlti.analysis.settling import settling_time
 from optlti.analysis.timebase import describe
 from optlti.analysis.variance import variance
+from optlti.core.checks import RoundingError
 from optlti.core.docstrings import documented
 from optlti.core.progress import progress
 from optlti.core.value import Value
-from optlti.numerics.spill import SpillError
 from optlti.plots.canvas import labels
 from optlti.problems.shaping import described
 from optlti.systems.plain import LTI, as_list, as_lti, display_name
@@ -176,25 +176,25 @@ def compare(
     models = [as_lti(system) for system in as_list(systems)]
     names, rows = labels(label, [display_name(model) for model in models]), []
     for model, name in zip(progress(models, "systems"), names, strict=True):
-        peak = _unless_spilt(hump, model, engine)
+        peak = _unless_lost(hump, model, engine)
         cells = (
             str(name),
             describe(model.dt),
             _noise(model),
             rate(model, engine=engine),
-            _unless_spilt(partial(settling_time, tol=tol), model, engine),
-            _unless_spilt(variance, model, engine),
-            hinf_norm(model, engine=engine),
+            _unless_lost(partial(settling_time, tol=tol), model, engine),
+            _unless_lost(variance, model, engine),
+            _unless_lost(hinf_norm, model, engine),
             *((peak.peak, peak.step) if isinstance(peak, Hump) else (peak, peak)),
         )
         rows.append(dict(zip(_HEADINGS, cells, strict=True)))
     return Comparison(rows)
 
 
-def _unless_spilt(figure: Callable[..., Value], model: LTI, engine: str) -> Value:
+def _unless_lost(figure: Callable[..., Value], model: LTI, engine: str) -> Value:
     try:
         return figure(model, engine=engine)
-    except SpillError:
+    except RoundingError:
         return Value(math.nan)
 
 

@@ -145,10 +145,10 @@ class ResponseList(list[Response]):
 
 def response_of(
     system: Model, whole: Responses, evaluate: Evaluation, T: ArrayLike | None, names: list[str],
-    quantity: str, level: float | None = None, poles: Poles | None = None,
+    quantity: str, level: float | None = None, poles: Poles | None = None, are_parts: bool = False,
 ) -> Response:  # fmt: skip
     """Return the curves that `evaluate` gives, at the times that `T` and the poles call for."""
-    data, drawn, estimate, engine = whole.sampled(evaluate, T, poles)
+    data, drawn, estimate, engine = whole.sampled(evaluate, T, poles, are_parts)
     rows, error, energy = (
         data.values[: len(names)],
         data.values[-1] if estimate else None,
@@ -265,7 +265,7 @@ def _one(system: Model, T: Any, modes: Any, channels: Any, engine: str) -> Respo
             return rows, None, used
 
         names = [f"output {i} from input {j}" for i, j in pairs]
-        return response_of(system, whole, of_channels, T, names, signed)
+        return response_of(system, whole, of_channels, T, names, signed, are_parts=True)
     return response_of(system, whole, whole.norms, T, ["norm"], r"impulse response $\|h\|_F$")
 
 

@@ -59,6 +59,13 @@ def _channels(blocks: Blocks, *pairs: int) -> Channels:
     return Channels(blocks.schur, blocks.C, blocks.B, np.reshape(pairs, (-1, 2)))
 
 
+def _last_of(times: Array, heights: Array) -> int:
+    """Return the last index from which on a curve has over 2e-11 of its energy."""
+    shares = (heights / (heights.max() or 1)) ** 2 * np.gradient(times) / times[-1]
+    tails = np.cumsum(shares[::-1])[::-1]
+    return int(np.flatnonzero(tails > 2e-11 * tails[0]).max(initial=0))
+
+
 def by_powers(blocks: Blocks, times: Array, sequences: Sequences) -> Iterator[Array]:
     """Yield h in runs of shape (blocks, times, outputs, inputs)."""
     done, steps = 0, times if blocks.continuous else np.maximum(times - 1, 0)
@@ -154,8 +161,11 @@ class Responses:
 
         return replace(self.curves(lambda h: h[:, :, i, j].mT, times, toolbox), kernel=kernel)
 
-    def times(self, T: ArrayLike | None) -> Array:
-        """Return the caller's times, or enough to hold all but 1e-10 of the energy."""
+    def times(self, T: ArrayLike | None, parts: Evaluation | None = None) -> Array:
+        """Return the caller's times, or enough to hold all but 1e-10 of the energy.
+
+        That holds for each of these `parts` of the response too, however faint.
+        """
         if T is not None:
             return sampling.chosen_times(T, self.poles)
 
@@ -179,17 +189,20 @@ class Responses:
                 tails = np.cumsum((heights(times[late]) ** 2 * widths[late])[::-1])
                 if count := (tails > 2e-11 * self.energy).sum():
                     return int(count + (~late).sum() - 1)
-            total = heights(times)
-            shares = (total / (total.max() or 1)) ** 2 * widths / times[-1]
-            tails = np.cumsum(shares[::-1])[::-1]
-            return int(np.flatnonzero(tails > 2e-11 * tails[0]).max(initial=0))
+            return _last_of(times, heights(times))
+
+        def latest(times: Array) -> int:
+            with np.errstate(over="ignore", invalid="ignore"):
+                rows = abs(parts(times, False)[0]) if parts else ()
+            return max([end(times), *(_last_of(times, x) for x in rows if x.max() > self.floor)])
 
         cost = self.cost * self.poles.continuous  # every step of a discrete response counts
-        return sampling.default_times(self.poles, self.parts.order, end, cost)
+        return sampling.default_times(self.poles, self.parts.order, latest, cost)
 
     def sampled(
-        self, evaluate: Evaluation, T: ArrayLike | None, poles: Poles | None = None
-    ) -> tuple[Trace, Trace, bool, str]:
+        self, evaluate: Evaluation, T: ArrayLike | None, poles: Poles | None = None,
+        are_parts: bool = False,
+    ) -> tuple[Trace, Trace, bool, str]:  # fmt: skip
         """Return the data, the points to draw, whether their last row is an error, and the engine.
 
         Data at even times stay so, and only the drawing gets the points in between.
@@ -205,7 +218,7 @@ class Responses:
                 engine,
             )
 
-        times, floor = self.times(T), 0.0
+        times, floor = self.times(T, evaluate if are_parts else None), 0.0
         values, estimate, engine = rows(times, True)
         if not estimate and 3 * TRUSTED * abs(values).max() < self.floor:
             floor, estimate = self.floor, True

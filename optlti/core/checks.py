@@ -20,6 +20,10 @@ Entries: TypeAlias = Array | sparse.csr_array
 MAX_DENSE_ENTRIES = 250_000_000
 
 
+class RoundingError(ValueError):
+    """The refusal of a figure that rounding decides."""
+
+
 def option(name: str, value: Any, allowed: Collection[str]) -> str:
     """Return `value` if it is one of the `allowed` words."""
     if isinstance(value, str) and value in allowed:

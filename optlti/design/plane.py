@@ -19,7 +19,7 @@ from optlti.analysis.by_modes import ByModes
 from optlti.analysis.rate import moments_of, slowest_pole
 from optlti.analysis.variance import VARIANCE
 from optlti.core import checks
-from optlti.core.checks import Array
+from optlti.core.checks import Array, RoundingError
 from optlti.core.docstrings import documented
 from optlti.core.progress import progress, sweep
 from optlti.design.family import Factory, unwrapped
@@ -28,7 +28,6 @@ from optlti.design.mixed.maps import Peaks, surveyor
 from optlti.design.mixed.shared import Shared
 from optlti.design.mixed.survey import Survey
 from optlti.design.probes import is_isotropic
-from optlti.numerics.spill import SpillError
 from optlti.plots.canvas import Canvas
 from optlti.plots.design import draw_map
 from optlti.plots.style import Colours, Outline
@@ -309,7 +308,7 @@ def _value(measure: Callable[..., float | None], system: Model) -> float:
         return math.inf if (value := measure(system)) is None else float(value)
     except OverflowError:
         return math.inf
-    except SpillError:
+    except RoundingError:
         return math.nan
 
 

@@ -86,6 +86,7 @@ class Powers:
         other.form = replace(form, T=form.T * ratios, error=error)
         other._first = self._first * ratios
         other.left, other.right = self.left * units, self.right / units[:, None]
+        other._factors, other._gramians = [math.sqrt(self.tick) * other.right], {}
         other._start_ladder(self._share)
         other.watch = None
         return other

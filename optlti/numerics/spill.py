@@ -5,11 +5,11 @@ may amplify another, or hold it longer, though the true signal hardly has it.
 """
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, RoundingError
 from optlti.numerics.krylov import probe
 from optlti.numerics.norms import spectral_norms
 from optlti.numerics.poles import Poles
@@ -28,8 +28,8 @@ _AGREED = 3e-9
 _SAMPLES, _SHORT = 48, 8
 
 
-class SpillError(ValueError):
-    """Floats cannot give the figure."""
+class SpillError(RoundingError):
+    """It is a spill that decides it."""
 
     def __str__(self) -> str:
         return (
@@ -50,28 +50,36 @@ def is_one_mode(poles: Poles) -> bool:
     return bool(abs(values - values.flat[0]).max() <= 1e-6 * abs(poles.logs.real).min())
 
 
+class _Amplitudes(NamedTuple):
+    """About how far each state is reached and seen at any frequency, and the response's height."""
+
+    reached: Array
+    seen: Array
+    shown: float
+
+    @np.errstate(all="ignore")
+    def may_spill(self, power: Array | None = None) -> bool:
+        """Return whether rounding in a state, or in a `power`, gains far more than the response.
+
+        That is the spill between two groups of nodes, or three; more groups make it larger still.
+        """
+        if power is None:
+            through = (self.seen * self.reached).max()
+        else:
+            through = (self.seen * (abs(np.asarray(power)[0]) * self.reached).max(axis=1)).max()
+        return not through <= 30 * self.shown < math.inf
+
+
 def may_spill(powers: "Powers") -> bool:
     """Return whether the response of one triangle is at risk."""
-    return _height_at_risk(powers) is not None
+    return not is_one_mode(powers.form.poles) and _amplitudes(powers).may_spill()
 
 
-def _height_at_risk(powers: "Powers") -> float | None:
-    """Return about the response's height, if a state is reached and seen far more than it shows.
-
-    That ratio is the spill between two groups of nodes; more groups raise it to a power.
-    """
-    if is_one_mode(powers.form.poles):
-        return None
-    through, shown = _amplitudes(powers)
-    return shown if through > 30 * shown or math.isinf(shown) else None
-
-
-def _amplitudes(powers: "Powers") -> tuple[float, float]:
-    """Estimate the most that rounding in a state gains on its way, and the response's height."""
+def _amplitudes(powers: "Powers") -> _Amplitudes:
     form, (left,), (right,) = powers.form, powers.left, powers.right
     (values,), (logs,), continuous = form.poles.values, form.poles.logs, form.poles.continuous
     if logs.real.max() >= 0:
-        return math.inf, math.inf
+        return _Amplitudes(np.ones(len(logs)), np.ones(len(logs)), math.inf)
     nu = abs(logs) if continuous else np.hypot(np.angle(values), logs.real).clip(0, np.pi)
     nu = np.sort(np.copysign(nu, values.imag))
     points = 1j * np.unique(nu[np.linspace(0, len(nu) - 1, _SAMPLES).round().astype(int)])
@@ -84,8 +92,8 @@ def _amplitudes(powers: "Powers") -> tuple[float, float]:
     with np.errstate(all="ignore"):
         reached = substituted(T, gaps, np.outer(right, widths))
         seen = substituted(T.T[::-1, ::-1].copy(), gaps[::-1], np.outer(left[::-1], widths))
-        through = abs(reached).max(axis=1) * abs(seen[::-1]).max(axis=1)
-        return float(through.max()), float(abs(left @ reached).max())
+        shown = float(abs(left @ reached).max())
+        return _Amplitudes(abs(reached).max(axis=1), abs(seen[::-1]).max(axis=1), shown)
 
 
 class Watch:
@@ -94,11 +102,16 @@ class Watch:
     def __init__(self) -> None:
         #: The powers up to this level are sound.
         self.level = 0.0
-        #: Whether there may be a spill into some faint entry of the response; and whether into its
-        #: largest, which a Gramian would square.
-        self.is_exposed = self.is_wary = False
+        #: Whether there may be a spill, which a Gramian would square.
+        self.is_wary = False
         self._twin: Powers | None = None
+        self._amplitudes: _Amplitudes | None = None
         self._height = 0.0
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether there may be a spill into some entry of the response, if only a faint one."""
+        return self._amplitudes is not None
 
     def follow(self, powers: "Powers", ladder: list[Array]) -> None:
         """Refuse a level at which the twins part, measured by the largest response so far."""
@@ -108,15 +121,17 @@ class Watch:
                 is_due = level == powers.first_level and _is_cascade(powers)
                 if not (is_due or _amplifies(ladder[level])):
                     continue
-                self.is_exposed = not is_one_mode(powers.form.poles)
-                if (height := _height_at_risk(powers)) is None:
+                if is_one_mode(powers.form.poles):
                     self.level = math.inf
                     return
+                self._amplitudes = found = self._amplitudes or _amplitudes(powers)
+                if not (found.may_spill() or found.may_spill(ladder[level])):
+                    continue
                 self.is_wary = True
                 ticks |= {0, *(1 << k for k in range(powers.first_level - 1, level))}
                 # A response that has yet to arrive is only what the rounding of its sides leaves.
                 sides = abs(powers.left).max() * abs(powers.right).max()
-                self._height = min(sides, height)
+                self._height = min(sides, found.shown)
             sizes, changes = np.transpose([self._twice(powers, tick) for tick in ticks])
             self._height = max(self._height, sizes.max())
             if changes.max() > _AGREED * self._height:

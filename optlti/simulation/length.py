@@ -8,7 +8,7 @@ import numpy as np
 from optlti.analysis.rate import slowest
 from optlti.analysis.settling import settling_time
 from optlti.analysis.variance import variance
-from optlti.numerics.spill import SpillError
+from optlti.core.checks import RoundingError
 from optlti.problems.interval import interval
 from optlti.simulation.iteration import Iteration
 from optlti.simulation.landscapes import Custom, Landscape
@@ -57,7 +57,7 @@ def time_scale(method: System | Scheduled, f: Landscape, source: Randomness) -> 
     if system.nstates <= _SETTLED_STATES and system.is_stable and _is_defective(system):
         try:
             time = max(time, settling_time(system, math.exp(-FORGETTING)) / FORGETTING)
-        except SpillError:  # as if each state held a disturbance in turn
+        except RoundingError:  # as if each state held a disturbance in turn
             time *= system.nstates
     return TimeScale(system.algorithm.order, time, source.period)
 

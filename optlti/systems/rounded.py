@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.csgraph import connected_components
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, RoundingError
 from optlti.numerics import grading
 from optlti.numerics.by_nodes import Nodes
 from optlti.numerics.compensated import pair
@@ -149,7 +149,7 @@ class Rounded(Lone):
             return self._on_boundary(self.exact_poles(0)[None])
         if not self._evened.scattered(slowest_only):
             return self._evened.poles
-        raise ValueError(
+        raise RoundingError(
             f"Rounding decides the poles of this non-normal block of {self.order} states, and "
             f"exact arithmetic stops at {MAX_EXACT_ORDER}. Reduce the model, or give it in "
             "coordinates that show its structure."
@@ -188,10 +188,11 @@ class Rounded(Lone):
         if self._corrected and self._corrected.sensitivity(entrywise=True) <= 1e-6:
             return self._corrected
         if self.stable:
-            raise ValueError(
-                f"This block of {self.order} states is so near instability that rounding decides "
-                f"its response, and exact arithmetic stops at {MAX_EXACT_ORDER} states. "
-                "Reduce the model; or if it is the realization of an optlti system, analyse that."
+            raise RoundingError(
+                f"This block of {self.order} states is so near instability, or so far from normal, "
+                "that rounding decides its response, and exact arithmetic stops at "
+                f"{MAX_EXACT_ORDER} states. Reduce the model, or damp it more. If you realized it "
+                "from an optlti system, analyse that."
             )
         return self.floats
 
@@ -236,7 +237,7 @@ class Rounded(Lone):
     def is_lost(self) -> bool:
         if self._can_be_exact or self.sensitivity[0] <= TRUSTED:
             return False
-        with suppress(ValueError):
+        with suppress(RoundingError):
             return not self.schur
         return True
 

@@ -7,7 +7,7 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from optlti.core.checks import Array, Entries
+from optlti.core.checks import Array, Entries, RoundingError
 from optlti.numerics import exact
 from optlti.numerics.by_nodes import Nodes
 from optlti.numerics.crests import Gains
@@ -151,7 +151,7 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
     else:
         block = closed_round(form, M.toarray(), into, out, wiring)
     if form.stable and not block.stable:
-        raise ValueError(
+        raise RoundingError(
             f"The system is stable, but {problem!r} is so far from normal, or so near "
             "instability, that rounding decides its response. `rate`, `poles` and `margins` are "
             "not affected; else use fewer nodes, or more damping."
@@ -199,7 +199,7 @@ def _exactly(form: Form, M: Array, rounded: Array, rounding: float) -> Array:
     """Return the realization with its exact A, for modes that `rounding` would move that far."""
     loop, own, states = form.loop, slice(form.order), form.order * len(M)
     if rounding > 1e-2 or states > _MAX_EXACT or not loop.is_affine:
-        raise ValueError(
+        raise RoundingError(
             "This system is so near instability, and its eigenvectors so nearly dependent, that "
             "rounding decides its response. Damp it more, or sample it more slowly; `rate`, "
             "`poles` and `margins` are not affected."

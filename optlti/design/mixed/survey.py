@@ -38,6 +38,12 @@ _ENTRIES = 60_000
 #: How far the logarithm of a norm may be off its neighbours', until that has been seen.
 _ROUGH = 0.1
 
+#: How far to look past the last step that was tried, in the logarithm of the step.
+_AHEAD = 0.5
+
+#: Before this step, the next one may be far higher than the outline suggests.
+_COARSE = 8
+
 
 class Survey:
     """The hump, or else the settling time, of the members that are like the `first`."""
@@ -189,15 +195,29 @@ class _Curve:
         slope, most = self._leeway(tried, places[best], likely)
         first, picked = [best] if self._for_peak else [best, best + 1], []
         ceiling = math.log(self.level) + TOLERANCE
+        costs = steps + 1 if self._for_peak and self._budget < math.inf else 1
+        if self._for_peak and len(tried):
+            ahead = [tried[-1] + _AHEAD] * self._gains_on_outline(tried)
+            highest = max(self._known, key=self._known.__getitem__)
+            ahead += [math.log(highest + self._unit + 0.5)] * (highest < _COARSE)
+            first += np.searchsorted(places, ahead).clip(max=len(places) - 1).tolist()
         for count in range(_TRIED + len(tried) // 8 if len(tried) else len(first)):
             hopes = likely + np.minimum(slope * gaps, most) + gaps * np.minimum(3 * gaps, 0.7)
             hopes[~is_open | (steps > self._budget)] = -math.inf
-            place = first[count] if count < len(first) else int(hopes.argmax())
+            merits = (hopes - ceiling) / costs
+            place = first[count] if count < len(first) else int(merits.argmax())
             if hopes[place] > (-math.inf if count < len(first) else ceiling):
                 picked.append(step := int(steps[place]))
                 self._budget, is_open[place] = self._budget - step, False
                 gaps = np.minimum(gaps, abs(places - places[place]))
         return picked
+
+    def _gains_on_outline(self, tried: Array) -> bool:
+        """Return whether the last norms are still high, and beats between modes may raise more."""
+        steps = sorted(self._ratios)
+        ratios = [self._ratios[step] for step in steps]
+        rise = ratios[-1] - np.interp(tried[-1] - _AHEAD, tried, ratios)
+        return bool(rise > _ROUGH / 2 and self._known[steps[-1]] > self.level / 2)
 
     def _leeway(self, tried: Array, place: float, likely: Array) -> tuple[float, Array | float]:
         """Return how fast, and how far, a logarithm may rise above the likely one near a place."""
