@@ -4,7 +4,8 @@ import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -22,6 +23,9 @@ WORKSPACE = 1 << 21
 
 #: From this many states, an energy comes from a Gramian unless that would cancel.
 _MANY_STATES = 200
+
+#: From this many times, an even grid is worth ticks of its own.
+_EVEN = 24
 
 #: A continuous tick is this many halvings shorter than the times that it resolves.
 _RESOLUTION = 44
@@ -55,20 +59,21 @@ class Powers:
         #: A search takes the first 2^first_level ticks as one stretch.
         self.first_level = _RESOLUTION // (1 + coarse) if self.continuous else 1
         speed = abs(form.T).sum(axis=-1).max() if coarse else abs(form.poles.values).max()
-        self._set_tick(shortest or 1 / (speed or 1.0))
+        self._set_tick(self._resolving(shortest or 1 / (speed or 1.0)))
 
     def _sides(self, left: Array, right: Array) -> tuple[Array, Array]:
         return strips.times(left, self.form.basis), strips.times(self.form.inverse, right)
 
-    def _set_tick(self, shortest: float) -> None:
-        """Start afresh, with a continuous tick that resolves the time `shortest`."""
+    def _resolving(self, shortest: float) -> float:
+        return 2.0 ** (math.floor(math.log2(shortest)) - self.first_level)
+
+    def _set_tick(self, tick: float) -> None:
+        """Start afresh, with this tick if time is continuous."""
         self.tick, self.logs, first = 1.0, self.form.poles.logs, self.form.T
         if self.continuous:
-            self.tick = 2.0 ** (math.floor(math.log2(shortest)) - self.first_level)
-            self.logs, small = self.logs * self.tick, first * self.tick
+            self.tick, self.logs, small = tick, self.logs * tick, first * tick
             first = np.eye(first.shape[-1]) + small + strips.times(small, small) / 2
-        self._first, self._factors = first, [math.sqrt(self.tick) * self.right]
-        self._gramians: dict[int, Array] = {}
+        self._first, self._factors, self._gramians = first, dict[int, Array](), dict[int, Array]()
         self._start_ladder(0.0)
 
     def _start_ladder(self, share: float) -> None:
@@ -86,16 +91,26 @@ class Powers:
         other.form = replace(form, T=form.T * ratios, error=error)
         other._first = self._first * ratios
         other.left, other.right = self.left * units, self.right / units[:, None]
-        other._factors, other._gramians = [math.sqrt(self.tick) * other.right], {}
+        other._factors, other._gramians = {}, {}
         other._start_ladder(self._share)
         other.watch = None
         return other
 
     def ticks(self, times: Array) -> Array:
-        """Return `times` in whole ticks, which are first shortened if that would round one."""
+        """Return `times` in whole ticks, which are first shortened if that would round one.
+
+        Each binary digit of a tick costs a product, so the step of an even grid is made one digit.
+        """
+        if not self.continuous:
+            return np.round(times)
+        if step := _common_step(times):
+            fraction, _ = math.frexp(step)
+            if math.frexp(self.tick)[0] != fraction or step < self.tick:
+                self._set_tick(fraction * min(2 * self._resolving(step), _octave(self.tick)))
+            return np.round(times / step) * (step / self.tick)
         rounded = abs(np.round(times / self.tick) * self.tick - times) > 1e-13 * times
-        if self.continuous and rounded.any():
-            self._set_tick(max(times[rounded].min(), 1e-100 * times.max()))
+        if rounded.any():
+            self._set_tick(self._resolving(max(times[rounded].min(), 1e-100 * times.max())))
         return np.round(times / self.tick)
 
     def in_form(self, rows: Array) -> tuple[Array, Array]:
@@ -168,33 +183,37 @@ class Powers:
     def gramian(self, level: int) -> Array:
         """Return RRᴴ for the `_factor` R. Those of very short times are seldom wanted again."""
         known = self._gramians
-        start = max((k for k in known if k <= level), default=min(level, self.first_level) - 13)
-        gramian = known[start] if start in known else self._by_simpson(start := max(start, 0))
+        start = self._start_of(known, level)
+        if (gramian := known.get(start)) is None:
+            gramian = reduce(add, (x @ x.conj().mT for x in self._by_simpson(start)))
         for k in range(start + 1, level + 1):
             gramian = self.doubled(gramian, k - 1)
             if k >= min(level, self.first_level) - 4:
                 known[k] = gramian
         return known.setdefault(level, gramian)
 
-    def _by_simpson(self, level: int) -> Array:
-        """Return the Gramian of a time that is so short that three samples give it."""
-        first = strips.held(self._factors[0])
+    def _start_of(self, known: dict[int, Array], level: int) -> int:
+        shortest = max(min(level, self.first_level) - 13, 0)
+        return max((k for k in known if k <= level), default=shortest)
+
+    def _by_simpson(self, level: int) -> list[Array]:
+        """Return weighted samples of Tᵏ·right over a time so short that three give its Gramian."""
+        first = strips.held(math.sqrt(self.tick * 2.0**level / (6 if level else 1)) * self.right)
         if not level:
-            return first @ first.conj().mT
-        middle, last = (self.power(k) @ first for k in (level - 1, level))
-        a, b, c = (x @ x.conj().mT for x in (first, middle, last))
-        return (a + b * 4 + c) * (2.0**level / 6)
+            return [first]
+        return [first, self.power(level - 1) @ first * 2, self.power(level) @ first]
 
     def _factor(self, level: int) -> Array:
         """Return R with RRᴴ the sum, or integral, of Tᵏ·right·(Tᵏ·right)ᴴ over 2^level ticks.
 
         The Gramian itself would square the cancellation of a slow mode that is barely seen.
         """
-        while len(self._factors) <= level:
-            last = self._factors[-1]
-            both = np.concatenate([last, self.power(len(self._factors) - 1) @ last], axis=-1)
-            self._factors.append(np.asarray(np.linalg.qr(both.mT, mode="r")).mT)
-        return self._factors[level]
+        known = self._factors
+        if (start := self._start_of(known, level)) not in known:
+            known[start] = _compressed(self._by_simpson(start))
+        for k in range(start, level):
+            known[k + 1] = _compressed([known[k], self.power(k) @ known[k]])
+        return known[level]
 
     @cached_property
     def amplitudes(self) -> Array:
@@ -228,10 +247,21 @@ class Powers:
         rows, total = self.left, np.zeros(self.left.shape[:-1] + self.left.shape[-2:-1])
         for level in range(int(ticks).bit_length()):
             if int(ticks) >> level & 1:
-                seen = rows @ self._factor(level)
-                total = total + self.rounded(seen @ seen.conj().mT)
+                total = total + self.rounded(self._covered(rows, level, total))
                 rows = rows @ self.power(level)
         return total
+
+    def _covered(self, rows: Array, level: int, before: Array) -> Array:
+        """Return what `gained` does, but between every two rows, and accurate for each."""
+        if rows.shape[-1] >= _MANY_STATES and not self._is_wary:
+            gramian = self.gramian(level)
+            found = np.asarray(rows @ gramian @ rows.conj().mT)
+            rounding = 1e-15 * np.vecdot(np.asarray(abs(rows) @ abs(gramian)), abs(rows))
+            allowed = 1e-10 * np.einsum("sii->si", before + found).real
+            if (rounding <= allowed).all() and not self._is_wary:
+                return found
+        seen = rows @ self._factor(level)
+        return seen @ seen.conj().mT
 
     def at(self, times: Array) -> Iterator[Array]:
         """Yield h_k at `times`, in runs of shape (systems, times, p, m)."""
@@ -311,6 +341,26 @@ class Powers:
             if (rounding <= allowed).all() and not self._is_wary:  # the Gramian climbs the ladder
                 return found
         return (abs(_times(np.asarray(rows), self._factor(level))) ** 2).sum(axis=(-2, -1))
+
+
+def _common_step(times: Array) -> float:
+    """Return the step of many evenly spaced times that are multiples of it, or else 0."""
+    if len(times) < _EVEN or not (step := float(times[-1] - times[0]) / (len(times) - 1)) > 1e-290:
+        return 0.0
+    step = float(times[-1] / round(times[-1] / step))
+    return step if (abs(np.round(times / step) * step - times) <= 1e-15 * times).all() else 0.0
+
+
+def _octave(tick: float) -> float:
+    return math.ldexp(0.5, math.frexp(tick)[1])
+
+
+def _compressed(parts: list[Array]) -> Array:
+    """Return an R with few columns, whose RRᴴ is that of these side by side."""
+    if len(parts) == 1:
+        return np.asarray(parts[0])
+    both = np.concatenate([np.asarray(part) for part in parts], axis=-1)
+    return np.asarray(np.linalg.qr(both.mT, mode="r")).mT
 
 
 def _ancestry(ticks: Array) -> tuple[list[tuple[int, Array]], Array]:
