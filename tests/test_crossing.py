@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 import optlti as ol
-from optlti.spectra.matrices import unsymmetric
+from optlti.spectra.matrices import scattered
 
 S, RING = ct.tf("s"), nx.cycle_graph(5)
 HB, LED = (ol.heavy_ball(ol.network(RING, leaders=leaders)) for leaders in (None, [0]))
@@ -79,11 +79,11 @@ def test_repeated_eigenvalues_of_a_sparse_digraph(seed, monkeypatch):
     graph.add_edges_from((i, j) for i in "abc" for j in [*"abc", min(graph, key=str)] if i != j)
     graph.add_edges_from((node, twin) for node, twin in zip(list(graph)[:3], "abc", strict=True))
     leaders = {"a": 1, "b": 1, "c": 1} if seed % 2 else None
-    monkeypatch.setattr(unsymmetric, "polished", lambda *_: None)
+    monkeypatch.setattr(scattered, "polished", lambda *_: None)
     poles = []
     for most in (999, 0):
-        monkeypatch.setattr(unsymmetric, "_QUICK_EXACT", most)
-        monkeypatch.setattr(unsymmetric, "MAX_EXACT", most)
+        monkeypatch.setattr(scattered, "_QUICK_EXACT", most)
+        monkeypatch.setattr(scattered, "MAX_EXACT", most)
         poles.append(ol.poles(ol.gradient_flow(ol.network(graph, directed=True, leaders=leaders))))
     distances = abs(poles[0][:, None] - poles[1])
     assert distances[linear_sum_assignment(distances)].max() < 1e-9

@@ -16,6 +16,7 @@ from optlti.numerics import strips
 from optlti.numerics.norms import squared_norms
 from optlti.numerics.residues import Residues
 from optlti.numerics.spill import Watch
+from optlti.numerics.ticks import ancestry, common_step
 from optlti.numerics.triangular import Triangular
 
 #: The most complex numbers that one working array holds.
@@ -23,9 +24,6 @@ WORKSPACE = 1 << 21
 
 #: From this many states, an energy comes from a Gramian unless that would cancel.
 _MANY_STATES = 200
-
-#: From this many times, an even grid is worth ticks of its own.
-_EVEN = 24
 
 #: A continuous tick is this many halvings shorter than the times that it resolves.
 _RESOLUTION = 44
@@ -103,10 +101,11 @@ class Powers:
         """
         if not self.continuous:
             return np.round(times)
-        if step := _common_step(times):
+        if step := common_step(times):
             fraction, _ = math.frexp(step)
-            if math.frexp(self.tick)[0] != fraction or step < self.tick:
-                self._set_tick(fraction * min(2 * self._resolving(step), _octave(self.tick)))
+            present, power = math.frexp(self.tick)
+            if present != fraction or step < self.tick:
+                self._set_tick(fraction * min(2 * self._resolving(step), math.ldexp(0.5, power)))
             return np.round(times / step) * (step / self.tick)
         rounded = abs(np.round(times / self.tick) * self.tick - times) > 1e-13 * times
         if rounded.any():
@@ -253,12 +252,12 @@ class Powers:
 
     def _covered(self, rows: Array, level: int, before: Array) -> Array:
         """Return what `gained` does, but between every two rows, and accurate for each."""
-        if rows.shape[-1] >= _MANY_STATES and not self._is_wary:
+        if rows.shape[-1] >= _MANY_STATES and not self.is_wary:
             gramian = self.gramian(level)
             found = np.asarray(rows @ gramian @ rows.conj().mT)
             rounding = 1e-15 * np.vecdot(np.asarray(abs(rows) @ abs(gramian)), abs(rows))
             allowed = 1e-10 * np.einsum("sii->si", before + found).real
-            if (rounding <= allowed).all() and not self._is_wary:
+            if (rounding <= allowed).all() and not self.is_wary:
                 return found
         seen = rows @ self._factor(level)
         return seen @ seen.conj().mT
@@ -297,7 +296,7 @@ class Powers:
             yield from self._tick_by_tick(ticks, with_energy)
             return
         for start in range(0, len(ticks), run):
-            generations, found = _ancestry(ticks[start : start + run])
+            generations, found = ancestry(ticks[start : start + run])
             count, done = 1 + sum(len(parents) for _, parents in generations), 1
             rows = np.empty((systems, count, *self.left.shape[1:]), dtype=kind)
             rows[:, 0], energy = self.left, np.zeros((systems, count if with_energy else 0))
@@ -324,7 +323,8 @@ class Powers:
             yield rows, energy
 
     @property
-    def _is_wary(self) -> bool:
+    def is_wary(self) -> bool:
+        """Whether there may be a spill, which a Gramian would square."""
         return self.watch is not None and self.watch.is_wary
 
     def gained(self, rows: Array, level: int, before: Array | float) -> Array:
@@ -333,26 +333,14 @@ class Powers:
         It is accurate once added to the energy `before` them.
         """
         # A factor takes a QR, so it waits until it is needed.
-        if rows.shape[-1] >= _MANY_STATES and not self._is_wary:
+        if rows.shape[-1] >= _MANY_STATES and not self.is_wary:
             gramian = self.gramian(level)[:, None] if len(rows) > 1 else self.gramian(level)
             found, rounding = squared_norms(rows, gramian)
             if (rounding > (allowed := 1e-10 * (before + found))).any():  # one long row may do that
                 rounding = 1e-15 * strips.inner(abs(rows), abs(rows) @ abs(gramian))
-            if (rounding <= allowed).all() and not self._is_wary:  # the Gramian climbs the ladder
+            if (rounding <= allowed).all() and not self.is_wary:  # the Gramian climbs the ladder
                 return found
         return (abs(_times(np.asarray(rows), self._factor(level))) ** 2).sum(axis=(-2, -1))
-
-
-def _common_step(times: Array) -> float:
-    """Return the step of many evenly spaced times that are multiples of it, or else 0."""
-    if len(times) < _EVEN or not (step := float(times[-1] - times[0]) / (len(times) - 1)) > 1e-290:
-        return 0.0
-    step = float(times[-1] / round(times[-1] / step))
-    return step if (abs(np.round(times / step) * step - times) <= 1e-15 * times).all() else 0.0
-
-
-def _octave(tick: float) -> float:
-    return math.ldexp(0.5, math.frexp(tick)[1])
 
 
 def _compressed(parts: list[Array]) -> Array:
@@ -361,30 +349,6 @@ def _compressed(parts: list[Array]) -> Array:
         return np.asarray(parts[0])
     both = np.concatenate([np.asarray(part) for part in parts], axis=-1)
     return np.asarray(np.linalg.qr(both.mT, mode="r")).mT
-
-
-def _ancestry(ticks: Array) -> tuple[list[tuple[int, Array]], Array]:
-    """Plan how to make each tick from its parent, which is itself with the lowest bit cleared.
-
-    Tick 0 has the place 0. Return each bit, highest first, with the places of the parents that
-    it is added to, which fills the next places; and then the places of `ticks`.
-    """
-    needed = np.union1d(ticks, [0.0])
-    while True:
-        fraction, exponent = np.frexp(needed)
-        digits = np.ldexp(fraction, 53).astype(np.int64)
-        lowest = np.ldexp((digits & -digits).astype(float), exponent - 53)
-        parents = np.searchsorted(needed, needed - lowest)
-        if (needed[parents] == needed - lowest).all():
-            break
-        needed = np.union1d(needed, needed - lowest)
-    order = np.argsort(-lowest[1:], kind="stable") + 1
-    places, levels = np.zeros(len(needed), dtype=int), np.frexp(lowest[order])[1] - 1
-    places[order] = np.arange(1, len(needed))
-    generations = [
-        (k, places[parents[order[levels == k]]]) for k in np.unique(levels)[::-1].tolist()
-    ]
-    return generations, places[np.searchsorted(needed, ticks)]
 
 
 def _times(rows: Array, matrices: Array) -> Array:

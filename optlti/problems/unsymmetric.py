@@ -15,7 +15,7 @@ from optlti.problems.base import Problem, Similarity
 from optlti.problems.matrix import Labelled
 from optlti.spectra.base import MAX_KAPPA, Spectrum
 from optlti.spectra.listed import Listed
-from optlti.spectra.matrices import unsymmetric
+from optlti.spectra.matrices import eigenvectors, unsymmetric
 from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.modes import Modes
 from optlti.spectra.points import Enumerated
@@ -72,9 +72,9 @@ class Unsymmetric(Labelled):
             return False
         # That test squares the matrix, and so is blind to any part below 1e-7 of the largest.
         if self._eigen or self.is_network:
-            return unsymmetric.is_normal(self._reduced(), self._eigen)
+            return eigenvectors.is_normal(self._reduced(), self._eigen)
         parts = unsymmetric.blocks(self._M, csgraph.connected_components(self._M)[1])
-        return all(unsymmetric.is_normal(part.toarray()) for _, part in parts)
+        return all(eigenvectors.is_normal(part.toarray()) for _, part in parts)
 
     def _modes(self, values: Array) -> Modes:
         """Return the modes of the spectrum that lie nearest to these values."""
@@ -100,7 +100,7 @@ class Unsymmetric(Labelled):
     def similarity(self) -> Similarity | None:
         if self._eigen is None and self._has_jordan_block():
             return None
-        found = self._eigen or unsymmetric.decomposed(self._reduced())
+        found = self._eigen or eigenvectors.decomposed(self._reduced())
         if found.conditions.max() > MAX_CONDITION:
             return None
         diagonal = Diagonal(self.spectrum, self._modes(found.values))

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 import optlti as ol
-from optlti.spectra.matrices import polishing, unsymmetric
+from optlti.spectra.matrices import polishing, scattered, unsymmetric
 
 
 def ring(gains):
@@ -44,7 +44,7 @@ def test_narrow_graphs_against_their_exact_polynomials(seed, monkeypatch):
     M -= np.diag(M.sum(axis=1) * (1 if is_network else 1.3))
     M = sparse.csr_array(M * 10.0 ** random.integers(-6, 6))
     found = unsymmetric.eigenvalues(M, is_network)[0]
-    monkeypatch.setattr(unsymmetric, "_QUICK_EXACT", n)
+    monkeypatch.setattr(scattered, "_QUICK_EXACT", n)
     true = unsymmetric.eigenvalues(M, is_network)[0]
     distances = abs(found[:, None] - true)
     assert distances[linear_sum_assignment(distances)].max() < 1e-9 * abs(true).max()

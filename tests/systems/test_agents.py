@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.linalg import solve_banded
 
 import optlti as ol
-from optlti.spectra.matrices import unsymmetric
+from optlti.spectra.matrices import scattered
 
 s = ct.tf("s")
 KARATE = nx.karate_club_graph()
@@ -465,6 +465,6 @@ def test_a_slow_loop_beside_as_many_equal_leaves(slow, count, link, monkeypatch)
     for leaf in range(200, 201 + count):
         graph.add_edges_from([(leaf, 7), (7, leaf)])
     found = ol.rate(ol.gradient_flow(ol.network(graph, directed=True))).growth
-    monkeypatch.setattr(unsymmetric, "_QUICK_EXACT", 99)
+    monkeypatch.setattr(scattered, "_QUICK_EXACT", 99)
     true = ol.rate(ol.gradient_flow(ol.network(graph, directed=True))).growth
     assert found / true == pytest.approx(1, 1e-7) and abs(true / slow + 1) > 1e-3
