@@ -6,7 +6,7 @@ from optlti.analysis.loop_gain import graded
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.powers import WORKSPACE
-from optlti.numerics.triangular import balanced, lapack_form, substituted
+from optlti.numerics.triangular import balanced, lapack_form, scaling, substituted
 from optlti.systems.plain import Model, real_matrix
 from optlti.systems.stored import stored_block
 from optlti.systems.system import System
@@ -40,7 +40,8 @@ class Loci:
             self._matrix = balanced(self._matrix, scale)
         #: The number of loci.
         self.count = 1 if self._is_siso else len(self._matrix) - n
-        self._form = lapack_form(self._matrix[None, :n, :n] + 0j, self.continuous)
+        A = self._matrix[:n, :n]
+        self._form = lapack_form(A[None] + 0j, self.continuous, scaling(A))
 
     def _closed(self, gains: Array) -> Array:
         """Return the [[A, B], [C, D]] with so much more feedback, for each gain."""

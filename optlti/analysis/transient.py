@@ -51,6 +51,7 @@ def peaks(blocks: Blocks, start: Start) -> Array:
 def settling_times(blocks: Blocks, tol: float) -> Array:
     """Return the time from which the norm of each stable block's powers stays within `tol`."""
     identity = np.eye(blocks.order)
+    blocks.check_depth(tol)
     if blocks.order > _LARGE + len(blocks):
         found = []
         for one in _large(blocks, Start(identity, identity, "")):

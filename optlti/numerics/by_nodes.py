@@ -9,7 +9,7 @@ from scipy import sparse
 from optlti.core.checks import Array
 from optlti.numerics.krylov import start_vector
 from optlti.numerics.poles import Poles
-from optlti.numerics.triangular import EVEN, Triangular, lapack_form, scaling
+from optlti.numerics.triangular import EVEN, Triangular, lapack_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +20,14 @@ class Nodes:
     round_each: Callable[[Array], Array]
     order: int
 
-    def form(self, A: Array, continuous: bool, units: Array | None) -> Triangular | None:
+    def form(self, A: Array, continuous: bool, units: Array) -> Triangular | None:
         """Return the `lapack_form` of that loop's A, whose states come a coordinate at a time.
 
         The result is None if the units are not nearly those of a node times those of a coordinate,
         or if A is so much smaller than its terms that the rounding of M would show.
         """
         order, n = self.order, len(self.M)
-        logs = np.log2(scaling(A) if units is None else units).reshape(order, n)
+        logs = np.log2(units).reshape(order, n)
         logs *= np.ptp(logs) > np.log2(EVEN)
         of_node = logs.mean(axis=0).round()
         of_state = (logs - of_node).mean(axis=1, keepdims=True).round()

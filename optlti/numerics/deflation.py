@@ -24,6 +24,12 @@ def in_floats(A: Array, values: Array) -> tuple[Array, Array]:
 
 def in_extended_precision(A: Array, values: Array) -> tuple[Array, Array]:
     """Do the same for an exact A, whose crowded poles would magnify each step's rounding."""
+    T, unitary = (np.array(M.tolist()).astype(complex) for M in in_long_numbers(A, values))
+    return np.triu(T, 1) + np.diag(values), unitary
+
+
+def in_long_numbers(A: Array, values: Array) -> tuple[ComplexBallMatrix, ComplexBallMatrix]:
+    """Return those two before they are rounded."""
     n, rng = len(A), np.random.default_rng(0)
     rounded = exact.nearest(roots := exact.eigenvalues(A))
     with exact.precision(2 * exact.BITS):
@@ -46,8 +52,7 @@ def in_extended_precision(A: Array, values: Array) -> tuple[Array, Array]:
             across = v.conjugate().transpose()
             T = (T - v * (across * T)).mid()
             T, unitary = ((M - (M * v) * across).mid() for M in (T, unitary))
-        T, unitary = (np.array(M.tolist()).astype(complex) for M in (T, unitary))
-    return np.triu(T, 1) + np.diag(values), unitary
+    return T, unitary
 
 
 def _mirror(vector: list[ComplexBall], n: int) -> ComplexBallMatrix:

@@ -89,13 +89,11 @@ def _sizes(rows: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def for_powers(A: Array, balanced_forms: Triangular) -> dict[int, Array]:
-    """Return milder units for each matrix of a batch whose balancing spans more than its powers.
+def for_powers(A: Array, grades: Array) -> dict[int, Array]:
+    """Return milder units for each matrix of a batch whose `grades` span more than its powers.
 
     They even out the largest entries that the powers have, which squaring finds in any units.
     """
-    sides = balanced_forms.basis, balanced_forms.inverse
-    grades = np.prod([abs(side).max(axis=(1, 2)) for side in sides], axis=0)
     which, n = np.flatnonzero(grades > _SPANS), A.shape[-1]
     power, total, sizes = A[which], np.eye(n) + A[which], np.eye(n) + abs(A[which])
     for _ in range(n.bit_length()):

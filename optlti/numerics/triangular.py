@@ -25,6 +25,9 @@ _PANEL = 48
 #: Past so few states, a unitary basis is worth more than a balancing by less than this factor.
 _FEW, EVEN = 24, 16
 
+#: Units that span this many times more than they need to cost digits.
+_WILD = 1e3
+
 
 @dataclass(frozen=True, eq=False)
 class Triangular:
@@ -88,6 +91,11 @@ class Triangular:
     def is_unitary(self) -> bool:
         """Whether no balancing has gone into the basis."""
         return np.array_equal(self.inverse, self.basis.conj().mT)
+
+    @property
+    def grades(self) -> Array:
+        """How far undoing the units of each form may magnify its rounding."""
+        return abs(self.basis).max(axis=(1, 2)) * abs(self.inverse).max(axis=(1, 2))
 
     @property
     def units(self) -> Array:
@@ -217,6 +225,17 @@ def scaling(A: Array) -> Array:
     return scale.clip(2.0**-500, 2.0**500)  # so that their ratios are floats
 
 
+def tamed(A: Array, scale: Array) -> Array:
+    """Return the `scale` of a discrete A, unless most of it goes to entries that are small anyway.
+
+    Beside the z of zI − A, it gains nothing to shrink those, and undoing it magnifies rounding.
+    """
+    if scale.max() <= _WILD * scale.min():
+        return scale
+    mild = scaling(abs(A) + np.eye(len(A)))
+    return mild if _WILD * (mild.max() / mild.min()) < scale.max() / scale.min() else scale
+
+
 def balanced(A: Array, scale: Array | None = None) -> Array:
     """Return diag(s)⁻¹·A·diag(s), for the `scaling` of A unless another is given."""
     scale = scaling(A) if scale is None else scale
@@ -226,7 +245,9 @@ def balanced(A: Array, scale: Array | None = None) -> Array:
 def lapack_form(A: Array, continuous: bool, units: Array | None = None) -> Triangular:
     """Triangularize a batch in floats, real ones if it is, and balanced or else in these units."""
     is_real, n = not np.iscomplexobj(A), A.shape[-1]
-    scales = np.array([scaling(matrix) if units is None else units for matrix in A])
+    if units is None:
+        units = np.array([scaling(x) if continuous else tamed(x, scaling(x)) for x in A])
+    scales = units * np.ones((len(A), 1))
     if n > _FEW:
         scales[scales.max(axis=1) <= EVEN * scales.min(axis=1)] = 1
     schur = lapack.dgees if is_real else lapack.zgees

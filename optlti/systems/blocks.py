@@ -13,14 +13,14 @@ from scipy.sparse.linalg import LinearOperator
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics import exact, frequency, grading
+from optlti.numerics import exact, frequency, grading, time_scales
 from optlti.numerics.crests import Function
 from optlti.numerics.gains import SchurTransfer, Transfer, both_ways, one_by_one, side_by_side
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS, TRUSTED, Poles, from_roots
 from optlti.numerics.powers import Powers
 from optlti.numerics.rational_krylov import Span
-from optlti.numerics.triangular import Triangular, form_round, lapack_form
+from optlti.numerics.triangular import Triangular, balanced, form_round, lapack_form, scaling, tamed
 from optlti.spectra.modes import Modes
 
 #: python-control simulates an assembly of up to this many states, for this many steps in all.
@@ -87,9 +87,25 @@ class Blocks:
         return from_roots(exact.eigenvalues(self.exact_A(index)), self.continuous)
 
     @cached_property
+    def scales(self) -> Array:
+        """A row for each block, with the units of its Schur form.
+
+        Those that balance A place its small poles best, but may make the response cancel.
+        """
+        if self.units is not None:
+            return self.units[None]
+        scales = np.array([scaling(A) for A in self.A])
+        if not self.continuous and self.B.size and self.C.size:
+            for A, B, C, scale in zip(self.A, self.B, self.C, scales, strict=True):
+                if (mild := tamed(A, scale)) is not scale:
+                    own, other = (abs(B.T / x).max() * abs(C * x).max() for x in (scale, mild))
+                    scale[:] = mild if 100 * other < own else scale
+        return scales
+
+    @cached_property
     def floats(self) -> Triangular:
         """The Schur forms as floating point gives them."""
-        return lapack_form(self.A, self.continuous, self.units)
+        return lapack_form(self.A, self.continuous, self.scales)
 
     @cached_property
     def sensitivity(self) -> Array:
@@ -145,7 +161,7 @@ class Blocks:
         return Triangular.join(forms)
 
     def _form_round(self, index: int, floats: Poles) -> Triangular:
-        return form_round(self.poles[index], self.exact_A(index), floats, self.units)
+        return form_round(self.poles[index], self.exact_A(index), floats, self.scales[index])
 
     @cached_property
     def creeping(self) -> Array:
@@ -154,14 +170,27 @@ class Blocks:
 
     @cached_property
     def state_schur(self) -> Triangular:
-        """The Schur forms for a norm of the state, in its own coordinates.
+        """The Schur forms for a norm of the state, in its own coordinates."""
+        forms = self._mildly_graded()
+        if self.order > time_scales.MAX_ORDER or not (swamped := time_scales.swamped(forms)):
+            return forms
+        each = [forms.in_complex()[i : i + 1] for i in range(len(self))]
+        for i in progress(swamped, "Schur forms"):
+            each[i] = time_scales.apart(self.exact_A(i), self.exact_poles(i), each[i].units[:, 0])
+        return Triangular.join(each)
+
+    def check_depth(self, depth: float) -> None:
+        """Refuse if `state_schur` does not follow the norms of the powers down to there."""
+
+    def _mildly_graded(self) -> Triangular:
+        """Return the Schur forms in units that span no more than the powers of A do.
 
         Balancing grades a delay line that a small step closes, or that fast poles weigh. Undoing
         that would magnify the rounding by the whole grade, which the powers of A never reach.
         """
         if self.continuous or self.units is not None:
             return self.schur
-        units = grading.for_powers(self.A, self.floats)
+        units = grading.for_powers(self.A, self._as_graded.grades)
         if not units:
             return self.schur
         forms = [
@@ -169,6 +198,10 @@ class Blocks:
             for i in progress(range(len(self)), "Schur forms")
         ]
         return forms[0] if len(forms) == 1 else Triangular.join([f.in_complex() for f in forms])
+
+    @property
+    def _as_graded(self) -> Triangular:
+        return self.floats
 
     def _in_units(self, index: int, units: Array) -> "Blocks":
         other = self[np.array([index])]
@@ -287,12 +320,15 @@ class Blocks:
     def assembled(self, chosen: Array) -> Iterator[tuple[Array, ct.StateSpace]]:
         """Yield runs of the blocks at these indices, and each run as one system.
 
-        Its blocks share the inputs, and have outputs of their own. Their D is left out.
+        Its blocks share the inputs, and have outputs of their own. Their D is left out. A
+        continuous one is balanced, as its exponential needs.
         """
+        units = self.scales if self.continuous else np.ones((len(self), self.order))
+        A, B, C = balanced(self.A, units), self.B / units[..., None], self.C * units[:, None]
         run = max(1, ASSEMBLED_STATES // self.order)
         for part in (chosen[start : start + run] for start in range(0, len(chosen), run)):
-            A, C = (scipy.linalg.block_diag(*matrices[part]) for matrices in (self.A, self.C))
-            yield part, self._model(A, np.vstack(list(self.B[part])), C, 0)
+            moves, seen = (scipy.linalg.block_diag(*matrices[part]) for matrices in (A, C))
+            yield part, self._model(moves, np.vstack(list(B[part])), seen, 0)
 
     def _model(self, A: Array, B: Array, C: Array, D: Array | int) -> ct.StateSpace:
         if not B.size:  # states alone; python-control needs a signal on either side

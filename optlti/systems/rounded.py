@@ -14,12 +14,12 @@ import scipy.linalg
 from scipy.sparse.csgraph import connected_components
 
 from optlti.core.checks import Array, RoundingError
-from optlti.numerics import grading
+from optlti.numerics import grading, time_scales
 from optlti.numerics.by_nodes import Nodes
 from optlti.numerics.compensated import pair
 from optlti.numerics.poles import EPS, TRUSTED, Poles
 from optlti.numerics.structure import triangular_order
-from optlti.numerics.triangular import Triangular, balanced
+from optlti.numerics.triangular import Triangular, balanced, tamed
 from optlti.systems.blocks import Blocks
 from optlti.systems.lone import Lone
 
@@ -49,7 +49,7 @@ class Rounded(Lone):
 
     @cached_property
     def floats(self) -> Triangular:
-        found = self.nodes and self.nodes.form(self.A[0], self.continuous, self.units)
+        found = self.nodes and self.nodes.form(self.A[0], self.continuous, self.scales[0])
         return found or super().floats
 
     @cached_property
@@ -72,6 +72,8 @@ class Rounded(Lone):
             part = type(self)((S := A[np.ix_(states, states)])[None], len(S), self.continuous)
             if self.units is not None:
                 part.units = self.units[states]
+            elif self.B.size and not self.continuous:  # its links are its sides
+                part.scales = tamed(part.A[0], part.scales[0])[None]
             key = key_of(S), None if part.units is None else key_of(part.units)
             parts.append((states, distinct.setdefault(key, part)))
         return parts
@@ -217,6 +219,20 @@ class Rounded(Lone):
         other = self._like(self.matrices, units)
         other.nodes = self.nodes
         return other
+
+    def check_depth(self, depth: float) -> None:
+        most = time_scales.MAX_ORDER
+        if self.order > most and time_scales.swamped(self.state_schur, depth, 1e-6):
+            raise RoundingError(
+                "In these coordinates a fast mode is so much larger than a slow one that its "
+                f"rounding decides this figure, and long numbers stop at {most} states. Scale the "
+                "states to like sizes."
+            )
+
+    @property
+    def _as_graded(self) -> Triangular:
+        """Parts are balanced on their own."""
+        return self.schur if self.sensitivity[0] > TRUSTED and self._parts else self.floats
 
     def _in_units(self, index: int, units: Array) -> Self:
         return self.in_units(units)

@@ -160,7 +160,7 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
         return block.graded(block.C[0], block.B[0])
     if into is None:
         return block
-    turn, found = _deviations(order, problem.n), block.schur
+    turn, found = _deviations(order, problem.n), block.state_schur
     placed = sparse.eye_array(problem.n, format="csr")[:, others]
     there = turn @ aslinearoperator(sparse.block_diag([placed] * order, "csr"))
     back = aslinearoperator(sparse.block_diag([into] * order, "csr")) @ turn.T

@@ -1,0 +1,88 @@
+"""Companion forms whose poles span many decades, as filters and sampled plants give them."""
+
+import control as ct
+import flint
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import linalg, signal
+
+import optlti as ol
+
+
+def norms_by_iteration(A, steps):
+    power, norms = np.eye(len(A)), []
+    for _ in range(steps):
+        norms.append(np.linalg.norm(power, 2))
+        power = A @ power
+    return np.array(norms)
+
+
+def norm_in_long_numbers(A, time):
+    with flint.ctx.workprec(600):
+        power = (flint.arb_mat(A.tolist()) * float(time)).exp().mid()
+        return np.linalg.norm(np.array(power.tolist()).astype(float), 2)
+
+
+@pytest.mark.parametrize(("order", "cutoff"), [(8, 1e-3), (6, 1e-4), (8, 1e6)])
+@pytest.mark.parametrize("form", [ct.tf, lambda *ratio: ct.ss(*signal.tf2ss(*ratio))])
+@pytest.mark.filterwarnings("ignore::scipy.signal.BadCoefficients")
+def test_the_impulse_response_of_a_filter(order, cutoff, form):
+    found = ol.impulse_response(form(*signal.butter(order, cutoff, analog=True)))
+    poles = signal.buttap(order)[1]
+    residues = 1 / (poles[:, None] - poles + np.eye(order)).prod(axis=1)
+    true = cutoff * abs(np.exp(cutoff * np.outer(found.time, poles)) @ residues)
+    assert abs(found.outputs - true).max() < 1e-10 * true.max()
+
+
+@pytest.mark.parametrize("logs", [[-60, -72], [-30, -35], [-43, -55, -57]])
+def test_a_sampled_plant_with_only_fast_poles(logs):
+    G = ct.tf([1, -0.5], np.poly(np.exp(logs)), True)
+    h = signal.lfilter(G.num[0][0], G.den[0][0], np.eye(20)[0])
+    assert ol.variance(G) == pytest.approx(h @ h, 1e-10)
+    assert ol.hinf_norm(G) == pytest.approx(abs(np.fft.rfft(h)).max(), 1e-10)
+    system = ol.heavy_ball([[2, 1], [1, 20]], alpha=1e-4, beta=0.5).with_noise_filter(G)
+    P = 0 * system.A
+    for _ in range(20):
+        P = system.A @ P @ system.A.T + system.B @ system.B.T
+    assert np.asarray(ol.covariance(system, step=20)) == pytest.approx(
+        system.C @ P @ system.C.T, 1e-9
+    )
+
+
+@pytest.mark.parametrize("tiny", [1e-30, 1e-60])
+def test_a_fast_pole_between_slow_ones_and_dead_time(tiny):
+    slow = np.array([0.97 + 0.05j, 0.968 + 0.02j])
+    below = np.r_[np.poly([*slow, *slow.conj(), tiny]).real, 0, 0, 0]
+    G = ct.ss(*signal.tf2ss([1, -0.978, 0.003], below), True)
+    assert float(ol.hump(G)) == pytest.approx(norms_by_iteration(G.A, 200).max(), 1e-8)
+    gains = abs(ct.tf([1, -0.978, 0.003], below, True)(np.exp(1j * np.linspace(0, 0.1, 9999))))
+    assert ol.hinf_norm(G) == pytest.approx(gains.max(), 1e-7)
+
+
+@pytest.mark.parametrize("graph", [nx.path_graph, nx.cycle_graph])
+def test_a_filter_whose_end_taps_are_rounding_on_a_directed_network(graph):
+    taps = ct.tf(signal.firwin(9, 0.5, window="blackman"), np.eye(9)[0], True)
+    net = ol.network(graph(4, nx.DiGraph), directed=True, leaders={3: 1})
+    system = ol.gradient_descent(net, alpha=0.05).with_filter(taps)
+    norms = norms_by_iteration(system.A, 1000)
+    assert float(ol.hump(system)) == pytest.approx(norms.max(), 1e-9)
+    assert ol.settling_time(system) == np.flatnonzero(norms > 0.01)[-1] + 1
+
+
+def filtered_lag(order, cutoff):
+    above, below = signal.butter(order, cutoff, analog=True)
+    return signal.tf2ss(above, np.polymul(below, [1, 1]))[0]
+
+
+@pytest.mark.parametrize(("order", "cutoff"), [(4, 1e5), (6, 6e3), (8, 100), (12, 1e3)])
+def test_a_slow_pole_outlasts_the_rounding_of_fast_ones(order, cutoff):
+    A = filtered_lag(order, cutoff)
+    assert norm_in_long_numbers(A, ol.settling_time(A, dt=0)) == pytest.approx(0.01, 1e-8)
+
+
+def test_too_many_such_states_are_refused():
+    A = linalg.block_diag(filtered_lag(8, 6e3), -np.eye(60) + np.eye(60, k=1) / 2)
+    A[9, 8] = A[8, 9] = 1e-3
+    with pytest.raises(ValueError, match="rounding decides"):
+        ol.settling_time(A, dt=0)
