@@ -56,7 +56,10 @@ def test_a_loop_that_is_the_remainder_of_large_terms_is_declined():
         A = np.kron([[0, 1], [2**30, -1]], np.eye(N)) - np.kron([[0, 0], [1, 0]], X[0])
         return A.reshape(1, 2, N, 2, N)
 
-    assert Nodes(M, round_each, 2).form(round_each(M[None]).reshape(2 * N, -1), True, None) is None
+    assert (
+        Nodes(M, round_each, 2).form(round_each(M[None]).reshape(2 * N, -1), True, np.ones(2 * N))
+        is None
+    )
 
 
 @pytest.mark.parametrize("seed", draws(2))
