@@ -109,10 +109,25 @@ def _doublings(
         yield level, X
 
 
+def _is_early(powers: Powers, time: float) -> bool:
+    """Return whether the outputs may be so far below the states that a Gramian would cancel."""
+    return bool(powers.continuous and 0 < time * abs(powers.form.poles.values).max() < 1)
+
+
+def _samples(powers: Powers, time: float) -> Array:
+    """Return responses whose squares add up to the integral to an early time, by Gauss's rule."""
+    nodes, shares = leggauss(powers.right.shape[1] + 8)
+    h = np.hstack(list(powers.at(time * (1 + nodes) / 2)))
+    return h * np.sqrt(time * shares / 2)[:, None, None]
+
+
 def until(powers: Powers, time: float) -> Array:
     """Return K summed over k < `time`, or integrated up to it."""
     ticks, rows = powers.ticks(np.array([time], dtype=float)), powers.left
     K = np.zeros((len(rows) * rows.shape[1],) * 2)
+    if _is_early(powers, time):
+        h = _samples(powers, time).swapaxes(1, 2)
+        return outer(h.reshape(len(K), -1)).reshape(rows.shape[:2] * 2)
     for level, X in _doublings(powers, ticks):
         if int(ticks[0]) >> level & 1:
             K, rows = K + powers.rounded(between(rows, X)), rows @ powers.power(level)
@@ -147,6 +162,9 @@ class Mixing:
             steps = np.arange(times.max() + 1)
             squares = np.concatenate([[0], *map(self.squares, powers.at(steps))])
             return squares.cumsum()[times.astype(int)]
+        if _is_early(powers, times.max()):
+            each = progress(times.tolist(), "times")
+            return np.array([self.squares(_samples(powers, time)).sum() for time in each])
         # Each binary digit takes a product, and the gaps of a grid have fewer than its times.
         ticks, places = np.unique(powers.ticks(times), return_inverse=True)
         starts, found = np.r_[0, ticks[:-1]], np.zeros(len(ticks))

@@ -1,19 +1,56 @@
 """Which state-space form of a transfer function serves which kind of figure."""
 
+import math
+
 import control as ct
 import numpy as np
 
+from optlti.algorithms.closed_loop import transfer_function
+from optlti.numerics import exact
+from optlti.numerics.poles import EPS, TRUSTED
 from optlti.systems.blocks import Blocks
+from optlti.systems.cascade import Factors
 from optlti.systems.plain import Model, coefficient_form
 from optlti.systems.stored import stored_block, whole_block
 from optlti.systems.transfer import entrywise_form, loses_coefficients, toolbox_form
+
+#: The most states of a block that is realized anew from its zeros and poles.
+_MOST_SECTIONS = 48
 
 
 def response_block(system: Model) -> Blocks:
     """Return a model as one block with its transfer function, though perhaps not a minimal one."""
     if isinstance(system, ct.TransferFunction):
-        return stored_block(*entrywise_form(system), system.isctime(strict=True))
-    return whole_block(system)
+        block: Blocks = stored_block(*entrywise_form(system), system.isctime(strict=True))
+    else:
+        block = whole_block(system)
+    return _in_sections(block) if _zeros_cancel(block) else block
+
+
+def _zeros_cancel(block: Blocks) -> bool:
+    """Return whether a SISO block's zeros leave of its crowded poles little but their rounding."""
+    if not (block.is_real and block.D.size == 1 and 2 < block.order <= _MOST_SECTIONS):
+        return False
+    if not (block.delicate[0] and block.stable[0] and block.B.any() and block.C.any()):
+        return False
+    (logs,), (images,) = block.poles.logs, block.poles.half_plane()[0]
+    if (-logs.real < 1e-6 * (abs(logs) if block.continuous else 1)).any():  # sections round them
+        return False
+    is_cascade = max(part.order for part in block.irreducible()) <= 2
+    peak = math.inf if is_cascade else block.gain(np.array([0]), abs(images)[None]).max()
+    return bool(EPS * block.amplitudes[1] > TRUSTED / 10 * peak)
+
+
+def _in_sections(block: Blocks) -> Blocks:
+    """Return the cascade of its exact zeros and poles, if a float holds its gain."""
+    below, above = transfer_function(exact.rationals(block.matrices[0]))
+    if not above or abs(exact.log2(above.leading_coefficient())) > 900:
+        return block
+    zeros, poles = (exact.nearest(exact.roots(p)) for p in (above, below))
+    gain = float(above.leading_coefficient())
+    return stored_block(
+        Factors(zeros, poles, gain, block.continuous).matrix(), len(poles), block.continuous
+    )
 
 
 def state_block(system: Model) -> Blocks:

@@ -76,6 +76,8 @@ class Stored(Rounded):
         size, decay = self._size, self._decay
         if self.units is not None:  # a state may be reached at one frequency and seen at another
             size *= self.excess**2
+        elif self.delicate[0]:  # the form is exact, but its product with a side is rounded
+            size *= self.excess
         is_confirmed = vars(self).get("_steady") is not None  # by its residual
         return 0.0 if is_confirmed else size / math.sqrt(decay), size / decay
 

@@ -1,5 +1,8 @@
 """Companion forms whose poles span many decades, as filters and sampled plants give them."""
 
+import itertools
+import math
+
 import control as ct
 import flint
 import networkx as nx
@@ -86,3 +89,30 @@ def test_too_many_such_states_are_refused():
     A[9, 8] = A[8, 9] = 1e-3
     with pytest.raises(ValueError, match="rounding decides"):
         ol.settling_time(A, dt=0)
+
+
+@pytest.mark.parametrize("ratio", [signal.ellip(10, 1, 40, 0.05), signal.cheby2(8, 40, 0.01)])
+def test_zeros_among_crowded_poles(ratio):
+    with flint.ctx.workprec(400):
+        above, below = ([flint.arb(x) for x in part] for part in ratio)
+        h = []
+        for k in range(30_000):
+            earlier = zip(below[1:], h[: -len(below) : -1], strict=False)
+            h.append((sum(above[k : k + 1]) - sum((a * x for a, x in earlier), flint.arb(0))).mid())
+        energy = float(sum(x * x for x in h))
+    found = ol.variance(ct.tf(*ratio, True))
+    assert found.kind == "exact" and found == pytest.approx(energy, 1e-9)
+
+
+def test_the_first_moments_of_agents_that_respond_late():
+    s, time = ct.tf("s"), 1e-4
+    graph = nx.compose(nx.cycle_graph(10, nx.DiGraph), nx.gnm_random_graph(10, 30, 1, True))
+    net = ol.network(graph, directed=True, leaders={0: 1})
+    system = ol.multi_agent(1 / s**2 / (s / 10 + 1), net, 0.2 + s)
+    terms = [system.C @ np.linalg.matrix_power(system.A * time, k) @ system.B for k in range(12)]
+    true = sum(
+        a @ b.T * time / (math.factorial(i) * math.factorial(j) * (i + j + 1))
+        for (i, a), (j, b) in itertools.product(enumerate(terms), repeat=2)
+    )
+    assert abs(ol.covariance(system, step=time) - true).max() < 1e-6 * true.max()
+    assert ol.variance_response(system, [0, time]).outputs[-1] / true.trace() == pytest.approx(1)
