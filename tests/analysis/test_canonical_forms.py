@@ -93,14 +93,14 @@ def test_too_many_such_states_are_refused():
 
 @pytest.mark.parametrize("ratio", [signal.ellip(10, 1, 40, 0.05), signal.cheby2(8, 40, 0.01)])
 def test_zeros_among_crowded_poles(ratio):
-    with flint.ctx.workprec(400):
-        above, below = ([flint.arb(x) for x in part] for part in ratio)
-        h = []
-        for k in range(30_000):
-            earlier = zip(below[1:], h[: -len(below) : -1], strict=False)
-            h.append((sum(above[k : k + 1]) - sum((a * x for a, x in earlier), flint.arb(0))).mid())
-        energy = float(sum(x * x for x in h))
-    found = ol.variance(ct.tf(*ratio, True))
+    G = ct.ss(*signal.tf2ss(*ratio), True)
+    with flint.ctx.workprec(600):
+        A, B, C = (flint.arb_mat(x.tolist()) for x in (G.A, G.B, G.C))
+        P = B * B.transpose()
+        for _ in range(24):
+            P, A = (P + A * P * A.transpose()).mid(), (A * A).mid()
+        energy = float((C * P * C.transpose())[0, 0]) + G.D.item() ** 2
+    found = ol.variance(G)
     assert found.kind == "exact" and found == pytest.approx(energy, 1e-9)
 
 

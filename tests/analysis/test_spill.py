@@ -198,3 +198,25 @@ def test_a_faint_node_behind_a_loud_one(counts, form):
         else:
             h = np.reshape(ol.impulse_response(system, 1500, channels=channels).outputs, (-1, 1501))
             assert h[0] @ h[0] == pytest.approx(ol.variance(system[n - 1, 0]), 1e-8)
+
+
+def test_a_faint_channel_is_followed_to_its_own_end():
+    system = ol.multi_agent(1 / (s**2 + 0.3 * s), ol.coupling(chain(np.repeat([4, 0.01], [8, 15]))))
+    found = ol.impulse_response(system, channels=[(22, 0)])
+    energy = integrate.simpson(np.asarray(found.outputs) ** 2, found.time)
+    assert energy / ol.variance(system[22, 0]) == pytest.approx(1, 1e-4)
+
+
+def test_a_spill_through_three_groups_is_seen():
+    M = chain(np.repeat([0.482, 3.181, 0.567, 1.343], [17, 17, 17, 16]))
+    with pytest.raises(ValueError, match="rounding decides"):
+        ol.impulse_response(ol.heavy_ball(ol.coupling(M), alpha=0.1712, beta=0.9066)[52, 5], 2000)
+
+
+def test_a_table_has_nan_for_any_figure_that_rounding_decides():
+    n = 110
+    M = np.diag(np.repeat([1.0, 0.3], n // 2)) @ (
+        1.5 * np.eye(n) - np.eye(n, k=-1) - np.eye(n, k=1) / 2
+    )
+    (row,) = ol.compare(ol.heavy_ball(ol.coupling(M), alpha=0.4, beta=0.93)).rows
+    assert row["rate"] < 1 and np.isnan(row["settling_time"])

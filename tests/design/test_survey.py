@@ -151,3 +151,17 @@ def test_a_gain_in_which_the_modes_cancel():
 
     found = ol.parameter_map(ol.heavy_ball, M, "hinf", alpha=[0.05], beta=[0], transform=across)
     assert found.values.item() == pytest.approx(np.linalg.inv(0.05 * M)[29, 0], rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("seed", [7, 24])
+def test_a_hump_that_beats_raise_after_each_mode_has_peaked(seed):
+    rng, W = np.random.default_rng(seed), np.zeros((30, 30))
+    for i in range(1, 30):
+        W[i, rng.integers(i)] = 1
+        W[i, rng.integers(30)] += rng.uniform(0.1, 0.5)
+    np.fill_diagonal(W, 0)
+    net = ol.network(W, directed=True, leaders=[0])
+    A = ol.nesterov(net, alpha=0.05 / net.L, beta=0.93).A
+    true = max(np.linalg.norm(np.linalg.matrix_power(A, k), 2) for k in range(200))
+    found = ol.parameter_map(ol.nesterov, net, "hump", alpha=[0.05 / net.L], beta=[0.93])
+    assert found.values.item() == pytest.approx(true, 1e-3)
