@@ -132,6 +132,5 @@ class Expansion:
         if not self._summed:
             left, T, right, logs = T[:1, 1:], T[1:, 1:], right[1:], logs[1:]
         identity, poles = np.eye(len(T))[None], Poles(T.diagonal()[None], logs[None], False)
-        powers = Powers(Triangular(T[None], identity, identity, poles, False), left, right)
-        powers.watch = None  # `errors` tells what rounding does
-        return powers
+        form = Triangular(T[None], identity, identity, poles, False)
+        return Powers(form, left, right, watched=False)  # `errors` tells what rounding does

@@ -23,10 +23,12 @@ class LargePowers(Powers):
     That would lose the far entries of a sparse T, which a response may consist of.
     """
 
-    def __init__(self, form: Triangular, left: Array, right: Array, coarse: bool) -> None:
+    def __init__(
+        self, form: Triangular, left: Array, right: Array, coarse: bool, watched: bool = True
+    ) -> None:
         identity, self._needs_far_entries = np.eye(form.T.shape[-1]), True
         self.is_identity = np.array_equal(left, identity), np.array_equal(right, identity)
-        super().__init__(form, left, right, coarse=coarse)
+        super().__init__(form, left, right, coarse=coarse, watched=watched)
 
     def drop_far_entries(self) -> float:
         """Let the `Strips` of a large T drop a share of each row, and return it.

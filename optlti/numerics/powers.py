@@ -43,6 +43,7 @@ class Powers:
         right: Array,
         shortest: float | None = None,
         coarse: bool = False,
+        watched: bool = True,
     ) -> None:
         """Take continuous ticks that resolve the time `shortest`, or else the fastest pole.
 
@@ -53,7 +54,7 @@ class Powers:
         self.is_real = form.is_real and not (np.iscomplexobj(left) or np.iscomplexobj(right))
         self.residues = Residues(form)
         #: What refuses the powers of a lone system, if rounding decides them.
-        self.watch = Watch() if len(form.T) == 1 and form.T.shape[-1] > 2 else None
+        self.watch = Watch() if watched and len(form.T) == 1 and form.T.shape[-1] > 2 else None
         #: A search takes the first 2^first_level ticks as one stretch.
         self.first_level = _RESOLUTION // (1 + coarse) if self.continuous else 1
         speed = abs(form.T).sum(axis=-1).max() if coarse else abs(form.poles.values).max()

@@ -30,8 +30,8 @@ def swamped(forms: Triangular, depth: float = 1e-12, share: float = TRUSTED) -> 
     which = np.flatnonzero((EPS * forms.grades > share / 10) & (growth < -1e-40))
     if not len(which):
         return []
-    powers = Powers(forms[which], identity, identity, coarse=True)
-    powers.watch, found = None, np.zeros(len(which), bool)
+    powers = Powers(forms[which], identity, identity, coarse=True, watched=False)
+    found = np.zeros(len(which), bool)
     with np.errstate(all="ignore"):
         for level in range(powers.first_level, powers.first_level + 200):
             power = np.asarray(powers.power(level))

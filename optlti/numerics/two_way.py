@@ -26,8 +26,7 @@ class BandPowers(LargePowers):
 
     def __init__(self, form: Triangular, A: Array, left: Array, right: Array, coarse: bool) -> None:
         self._A = A[None]
-        super().__init__(form, left, right, coarse)
-        self.watch = None
+        super().__init__(form, left, right, coarse, watched=False)
 
     def _sides(self, left: Array, right: Array) -> tuple[Array, Array]:
         return left[None], right[None]
