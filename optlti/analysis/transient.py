@@ -9,7 +9,7 @@ import numpy as np
 
 from optlti.analysis.starts import Start
 from optlti.analysis.tracing import cost_of
-from optlti.core.checks import Array
+from optlti.core.checks import Array, RoundingError
 from optlti.numerics import abreast, large_norms, snapshots
 from optlti.numerics.band_norms import BandNorm, in_order
 from optlti.numerics.large_norms import MixedNorm
@@ -22,6 +22,7 @@ from optlti.numerics.powers import Powers
 from optlti.numerics.shallow import shallow
 from optlti.numerics.snapshots import Snapshots
 from optlti.numerics.spanned import Spanned, SpanNorm
+from optlti.numerics.time_scales import MAX_ORDER
 from optlti.numerics.transient import Transient
 from optlti.numerics.two_way import two_way
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
@@ -50,8 +51,20 @@ def peaks(blocks: Blocks, start: Start) -> Array:
 
 def settling_times(blocks: Blocks, tol: float) -> Array:
     """Return the time from which the norm of each stable block's powers stays within `tol`."""
+    times = _searched(blocks, tol)
+    if blocks.may_be_swamped(tol):
+        again = _searched(blocks.reordered(), tol)
+        if not np.allclose(times, again, 1e-8, 0):
+            raise RoundingError(
+                "In these coordinates a fast mode is so much larger than a slow one that its "
+                f"rounding decides the settling time, and long numbers stop at {MAX_ORDER} states. "
+                "Scale the states to like sizes."
+            )
+    return times
+
+
+def _searched(blocks: Blocks, tol: float) -> Array:
     identity = np.eye(blocks.order)
-    blocks.check_depth(tol)
     if blocks.order > _LARGE + len(blocks):
         found = []
         for one in _large(blocks, Start(identity, identity, "")):

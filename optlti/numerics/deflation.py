@@ -22,18 +22,21 @@ def in_floats(A: Array, values: Array) -> tuple[Array, Array]:
     return np.triu(T, 1) + np.diag(values), unitary
 
 
-def in_extended_precision(A: Array, values: Array) -> tuple[Array, Array]:
-    """Do the same for an exact A, whose crowded poles would magnify each step's rounding."""
-    T, unitary = (np.array(M.tolist()).astype(complex) for M in in_long_numbers(A, values))
+def in_extended_precision(A: Array, scale: Array, values: Array) -> tuple[Array, Array]:
+    """Do the same for an exact A in units of `scale`, whose crowded poles magnify rounding."""
+    T, unitary = (np.array(M.tolist()).astype(complex) for M in in_long_numbers(A, scale, values))
     return np.triu(T, 1) + np.diag(values), unitary
 
 
-def in_long_numbers(A: Array, values: Array) -> tuple[ComplexBallMatrix, ComplexBallMatrix]:
+def in_long_numbers(
+    A: Array, scale: Array, values: Array
+) -> tuple[ComplexBallMatrix, ComplexBallMatrix]:
     """Return those two before they are rounded."""
     n, rng = len(A), np.random.default_rng(0)
     rounded = exact.nearest(roots := exact.eigenvalues(A))
     with exact.precision(2 * exact.BITS):
-        T, unitary = ComplexBallMatrix(A.tolist()), ComplexBallMatrix(np.eye(n).tolist())
+        into, out, unitary = (ComplexBallMatrix(np.diag(scale**k).tolist()) for k in (-1.0, 1, 0))
+        T = (into * ComplexBallMatrix(A.tolist()) * out).mid()
         for size in progress(range(n, 1, -1), "Schur form"):
             real, imaginary = roots[abs(rounded - values[size - 1]).argmin()]
             # The nudge and the random border keep the equations of the eigenvector regular.

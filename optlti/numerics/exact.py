@@ -180,11 +180,22 @@ def complex_roots(real: Polynomial, imaginary: Polynomial) -> list[tuple[Exact, 
     return found
 
 
+def complex_balls(real: Array, imaginary: Array) -> Array:
+    """Return real + j·imaginary for two arrays of rationals, to twice `BITS` bits."""
+    with precision(2 * BITS):
+        return np.frompyfunc(lambda x, y: ComplexBall(x, y).mid(), 2, 1)(real, imaginary)
+
+
+def is_complex(matrix: Array) -> bool:
+    """Return whether a matrix has complex floats or balls, and not real floats or rationals."""
+    return np.iscomplexobj(matrix) or (matrix.size > 0 and isinstance(matrix.flat[0], ComplexBall))
+
+
 def eigenvalues(matrix: Array) -> list[tuple[Exact, Exact]]:
-    """Return the `roots` of det(zI − matrix), for rationals or for complex floats."""
-    if not np.iscomplexobj(matrix):
+    """Return the `roots` of det(zI − matrix), for rationals or for complex floats or balls."""
+    if not is_complex(matrix):
         return roots(charpoly(matrix))
-    with precision(2200 * len(matrix)):  # floats span 2,098 bits, so that nothing is rounded
+    with precision((2200 + 2 * BITS) * len(matrix)):  # floats span 2,098 bits; nothing is rounded
         balls = ComplexBallMatrix(matrix.tolist()).charpoly().coeffs()
         real, imaginary = [b.real.mid().fmpq() for b in balls], [b.imag.mid().fmpq() for b in balls]
     return complex_roots(Polynomial(real), Polynomial(imaginary))

@@ -12,7 +12,7 @@ from optlti.core.checks import Array
 from optlti.numerics import deflation, exact
 from optlti.numerics.poles import EPS, TRUSTED, Poles
 from optlti.numerics.powers import Powers
-from optlti.numerics.triangular import Triangular, balanced
+from optlti.numerics.triangular import Triangular
 
 #: The most states of such a form. It takes a few seconds at that size.
 MAX_ORDER = 64
@@ -45,13 +45,15 @@ def swamped(forms: Triangular, depth: float = 1e-12, share: float = TRUSTED) -> 
 
 def apart(entries: Array, poles: Poles, scale: Array) -> Triangular:
     """Return a form of an exact matrix in which only poles that are near each other are coupled."""
-    is_real, poles = not np.iscomplexobj(entries), poles[np.argsort(poles.logs.real, kind="stable")]
+    is_real, poles = (
+        not exact.is_complex(entries),
+        poles[np.argsort(poles.logs.real, kind="stable")],
+    )
     values = poles.values
     speeds = abs(values) if poles.continuous else np.minimum(abs(values - 1), abs(values + 1))
     is_near = abs(values[:, None] - values) <= _NEAR * np.maximum.outer(speeds, speeds)
-    factors = exact.rationals(scale) if is_real else scale
     with exact.precision(2 * exact.BITS):
-        T, unitary = deflation.in_long_numbers(balanced(entries, factors), values)
+        T, unitary = deflation.in_long_numbers(entries, scale, values)
         D, turn = _decoupled(np.array(T.tolist()), connected_components(is_near)[1])
         sides = unitary * turn, turn.solve(unitary.conjugate().transpose(), algorithm="approx")
         basis, inverse = (np.array(side.tolist()).astype(complex) for side in sides)

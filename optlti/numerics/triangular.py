@@ -302,7 +302,7 @@ def form_round(
     poles: Poles, entries: Array, floats: Poles, units: Array | None = None
 ) -> Triangular:
     """Triangularize an exact matrix round its accurate `poles`; LAPACK gave those in `floats`."""
-    is_real = not np.iscomplexobj(entries)
+    is_real = not exact.is_complex(entries)
     A, poles = (
         entries.astype(float if is_real else complex),
         poles[np.argsort(poles.logs.real, kind="stable")],
@@ -322,7 +322,6 @@ def form_round(
         slow = np.flatnonzero(abs(poles.logs) < 1e-5 * (not poles.continuous))
         stiff = (abs(T[np.ix_(slow, slow)][np.triu_indices(len(slow), 1)]) < 1e-5).any()
     if stiff or crowded:
-        factors = exact.rationals(scale) if is_real else scale
-        T, unitary = deflation.in_extended_precision(balanced(entries, factors), values)
+        T, unitary = deflation.in_extended_precision(entries, scale, values)
     basis, inverse = scale[:, None] * unitary, unitary.conj().T / scale
     return Triangular(T[None], basis[None], inverse[None], poles[None], is_real)

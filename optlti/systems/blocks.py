@@ -78,7 +78,7 @@ class Blocks:
     # Poles and Schur forms
 
     def exact_A(self, index: int) -> Array:
-        """Return one A in rationals, or in its floats if they are complex."""
+        """Return one A in rationals, or in complex floats or balls."""
         A = self.matrices[index, : self.order, : self.order]
         return exact.rationals(A) if self.is_real else A
 
@@ -179,8 +179,9 @@ class Blocks:
             each[i] = time_scales.apart(self.exact_A(i), self.exact_poles(i), each[i].units[:, 0])
         return Triangular.join(each)
 
-    def check_depth(self, depth: float) -> None:
-        """Refuse if `state_schur` does not follow the norms of the powers down to there."""
+    def may_be_swamped(self, depth: float) -> bool:
+        """Return whether `state_schur` may fail to follow the norms of the powers down to there."""
+        return False
 
     def _mildly_graded(self) -> Triangular:
         """Return the Schur forms in units that span no more than the powers of A do.

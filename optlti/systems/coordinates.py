@@ -7,6 +7,7 @@ import numpy as np
 
 from optlti.algorithms.closed_loop import transfer_function
 from optlti.numerics import exact
+from optlti.numerics.exact import Polynomial
 from optlti.numerics.poles import EPS, TRUSTED
 from optlti.systems.blocks import Blocks
 from optlti.systems.cascade import Factors
@@ -34,11 +35,16 @@ def _zeros_cancel(block: Blocks) -> bool:
     if not (block.delicate[0] and block.stable[0] and block.B.any() and block.C.any()):
         return False
     (logs,), (images,) = block.poles.logs, block.poles.half_plane()[0]
-    if (-logs.real < 1e-6 * (abs(logs) if block.continuous else 1)).any():  # sections round them
+    if (-logs.real < 1e-6 * abs(block.poles.values[0] - _origin(block))).any():  # they get rounded
         return False
     is_cascade = max(part.order for part in block.irreducible()) <= 2
     peak = math.inf if is_cascade else block.gain(np.array([0]), abs(images)[None]).max()
     return bool(EPS * block.amplitudes[1] > TRUSTED / 10 * peak)
+
+
+def _origin(block: Blocks) -> int:
+    """Return the point from which roots are measured: z = 1, if poles crowd there."""
+    return int(not block.continuous and abs(block.poles.values - 1).min() < 1e-3)
 
 
 def _in_sections(block: Blocks) -> Blocks:
@@ -46,11 +52,11 @@ def _in_sections(block: Blocks) -> Blocks:
     below, above = transfer_function(exact.rationals(block.matrices[0]))
     if not above or abs(exact.log2(above.leading_coefficient())) > 900:
         return block
-    zeros, poles = (exact.nearest(exact.roots(p)) for p in (above, below))
-    gain = float(above.leading_coefficient())
-    return stored_block(
-        Factors(zeros, poles, gain, block.continuous).matrix(), len(poles), block.continuous
-    )
+    origin, gain = _origin(block), float(above.leading_coefficient())
+    zeros, poles = (exact.nearest(exact.roots(p(Polynomial([origin, 1])))) for p in (above, below))
+    matrix = Factors(zeros, poles, gain, block.continuous or origin > 0).matrix()
+    matrix[range(block.order), range(block.order)] += origin
+    return stored_block(matrix, block.order, block.continuous)
 
 
 def state_block(system: Model) -> Blocks:

@@ -5,14 +5,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import exact
 from optlti.numerics.exact import Exact, rational
-from optlti.numerics.poles import EPS, Poles, exact_poles
+from optlti.numerics.poles import EPS, Poles
 from optlti.numerics.powers import WORKSPACE
 from optlti.numerics.triangular import Triangular, by_increments, form_round
 from optlti.problems.side import Side
@@ -167,20 +166,12 @@ class PointBlocks(Blocks):
     def may_cross(self, which: Array, levels: Array) -> Array:
         return which[(self._crossings(which, levels) > 0).any(axis=1)]
 
-    def _real_A(self, index: int) -> Array:
-        lam = rational(self.modes.values[index].real)
-        return self._form.loop.matrix(lam)[: self.order, : self.order]
-
     def exact_A(self, index: int) -> Array:
-        return self._real_A(index) if self.is_real else self.A[index]
-
-    def exact_poles(self, index: int) -> Poles:
-        if not (lam := self.modes.values[index]).imag:
-            return exact_poles(exact.charpoly(self._real_A(index)), self.continuous)
-        A = self._form.loop.with_conjugate(rational(lam.real), rational(lam.imag))
-        both = exact_poles(exact.charpoly(A), self.continuous)
-        distances = abs(self.floats.poles.values[index, :, None] - both.values)
-        return both[linear_sum_assignment(distances)[1]]
+        loop, lam = self._form.loop, self.modes.values[index]
+        if not lam.imag:
+            return loop.matrix(rational(lam.real))[: self.order, : self.order]
+        both = loop.with_conjugate(rational(lam.real), rational(lam.imag))
+        return exact.complex_balls(both[::2, ::2], both[::2, 1::2])
 
     def _form_round(self, index: int, floats: Poles) -> Triangular:
         if self.is_real or not self.creeping[index]:

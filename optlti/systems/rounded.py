@@ -220,14 +220,9 @@ class Rounded(Lone):
         other.nodes = self.nodes
         return other
 
-    def check_depth(self, depth: float) -> None:
-        most = time_scales.MAX_ORDER
-        if self.order > most and time_scales.swamped(self.state_schur, depth, 1e-6):
-            raise RoundingError(
-                "In these coordinates a fast mode is so much larger than a slow one that its "
-                f"rounding decides this figure, and long numbers stop at {most} states. Scale the "
-                "states to like sizes."
-            )
+    def may_be_swamped(self, depth: float) -> bool:
+        is_large = self.order > time_scales.MAX_ORDER
+        return is_large and bool(time_scales.swamped(self.state_schur, depth, 1e-6))
 
     @property
     def _as_graded(self) -> Triangular:

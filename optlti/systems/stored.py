@@ -64,10 +64,11 @@ class Stored(Rounded):
 
     @property
     def excess(self) -> float:
-        if self.order <= 2:
-            return 1.0
+        return self._excess(self.sensitivity[0]) if self.order > 2 else 1.0
+
+    def _excess(self, sensitivity: float) -> float:
         size = abs(self.floats.T).max() + (not self.continuous)
-        return float(np.clip(self.sensitivity[0] / EPS * self._decay / size, 1, 1e50))
+        return float(np.clip(sensitivity / EPS * self._decay / size, 1, 1e50))
 
     @property
     def amplitudes(self) -> tuple[float, float]:
@@ -77,7 +78,7 @@ class Stored(Rounded):
         if self.units is not None:  # a state may be reached at one frequency and seen at another
             size *= self.excess**2
         elif self.delicate[0]:  # the form is exact, but its product with a side is rounded
-            size *= self.excess
+            size *= self._excess(self.schur.sensitivity()[0])
         is_confirmed = vars(self).get("_steady") is not None  # by its residual
         return 0.0 if is_confirmed else size / math.sqrt(decay), size / decay
 

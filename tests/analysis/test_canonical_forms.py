@@ -116,3 +116,32 @@ def test_the_first_moments_of_agents_that_respond_late():
     )
     assert abs(ol.covariance(system, step=time) - true).max() < 1e-6 * true.max()
     assert ol.variance_response(system, [0, time]).outputs[-1] / true.trace() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("dt", [5e-3, 2e-3])
+def test_sampled_agents_on_a_ring_with_complex_eigenvalues(dt):
+    """The poles of a complex mode crowd so that its matrix may not be rounded."""
+    s, M = ct.tf("s"), np.eye(3) - 0.3 * np.roll(np.eye(3), 1, 1)
+    plant = (1 / np.prod([T * s + 1 for T in (1, 0.5, 0.2, 2, 0.3, 0.1)])).sample(dt)
+    controller = (0.5 + 0.2 / s).sample(dt, "tustin")
+    found = ol.hinf_norm(ol.multi_agent(plant, ol.coupling(M), controller))
+    with flint.ctx.workprec(300):
+        z = flint.acb(0, found.frequency).exp()
+        P, K = (
+            complex(
+                flint.acb_poly(G.num[0][0][::-1].tolist())(z)
+                / flint.acb_poly(G.den[0][0][::-1].tolist())(z)
+            )
+            for G in (plant, controller)
+        )
+    assert found == pytest.approx(abs(P / (1 + P * K * np.linalg.eigvals(M))).max(), 1e-8)
+
+
+@pytest.mark.parametrize("order", [3, 9])
+def test_the_string_gain_of_fast_sampled_vehicles(order):
+    s = ct.tf("s")
+    plant = (ct.ss(1 / (s**2 * (s / 2 + 1))) * ct.ss(ct.tf(*ct.pade(0.2, order)))).sample(1e-4)
+    controller = ct.ss(0.2 * (4 * s + 1) / (s / 10 + 1)).sample(1e-4, "tustin")
+    system = ol.multi_agent(plant, ol.coupling(np.eye(4) - np.eye(4, k=-1)), controller)
+    gains = abs(ct.feedback(plant * controller)(np.exp(1e-4j * np.linspace(0.7, 0.72, 201))))
+    assert ol.string_gain(system) == pytest.approx(gains.max(), 1e-7)
