@@ -91,7 +91,9 @@ def multi_agent(
 
 def _model(system: LTI | ArrayLike) -> Model | ArrayLike:
     """Return a model as python-control's, even an improper one of SciPy's, and a gain as it is."""
-    if isinstance(system, scipy.signal.TransferFunction | scipy.signal.ZerosPolesGain):
+    if isinstance(system, scipy.signal.TransferFunction) or (
+        isinstance(system, scipy.signal.ZerosPolesGain) and system.zeros.size > system.poles.size
+    ):
         ratio = system.to_tf()
         if np.ndim(ratio.num) == 1 and len(ratio.num) > len(ratio.den):
             return ct.tf(checks.real_array("The numerator", ratio.num), ratio.den, system.dt or 0)

@@ -43,8 +43,9 @@ def _zeros_cancel(block: Blocks) -> bool:
 
 
 def _origin(block: Blocks) -> int:
-    """Return the point from which roots are measured: z = 1, if poles crowd there."""
-    return int(not block.continuous and abs(block.poles.values - 1).min() < 1e-3)
+    """Return the point from which roots are measured: z = 1, if that may keep more digits."""
+    is_near = abs(block.poles.values - 1).min() < 1e-3 or block.poles.growth[0] > -1e-6
+    return int(is_near and not block.continuous)
 
 
 def _in_sections(block: Blocks) -> Blocks:

@@ -21,7 +21,7 @@ def visible(block: Blocks) -> Blocks:
     # Rounding may have moved a hidden pole from the boundary to just inside it.
     while block.order and not (block.stable and block.placed.sensitivity < CORRECTABLE):
         A, B, C, gain, speed = _scaled(block)
-        if block.poles.growth < -1e-6 * speed:
+        if block.poles.growth < -1e-9 * speed:  # it keeps the mean of a cluster that it scatters
             break
         pole = block.sharp_poles() if block.order <= MAX_EXACT_ORDER else block.poles
         slowest = pole.values[0, pole.logs.real.argmax()] / speed

@@ -145,3 +145,12 @@ def test_the_string_gain_of_fast_sampled_vehicles(order):
     system = ol.multi_agent(plant, ol.coupling(np.eye(4) - np.eye(4, k=-1)), controller)
     gains = abs(ct.feedback(plant * controller)(np.exp(1e-4j * np.linspace(0.7, 0.72, 201))))
     assert ol.string_gain(system) == pytest.approx(gains.max(), 1e-7)
+
+
+@pytest.mark.parametrize("order", [3, 4])
+def test_a_narrow_resonance_is_not_taken_for_a_hidden_pole(order):
+    factors = signal.cheby2(order, 60, [5.6e-4, 6e-4], "bandpass", output="zpk")
+    agent = signal.ZerosPolesGain(*factors, dt=1)
+    found = ol.string_gain(ol.multi_agent(agent, ol.coupling(np.eye(3) - np.eye(3, k=-1)), 0.4))
+    loop = 0.4 * signal.freqz_zpk(*factors, np.pi * np.linspace(5.6e-4, 6e-4, 100_000))[1]
+    assert found == pytest.approx(abs(loop / (1 + loop)).max(), 1e-6)
