@@ -10,7 +10,7 @@ from scipy.linalg import cholesky
 from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array, Entries
-from optlti.design.networks.steps import inverted
+from optlti.design.networks.steps import inverted, times
 from optlti.numerics.poles import EPS
 from optlti.spectra.base import Spectrum
 from optlti.spectra.matrices.eigen import dense
@@ -125,7 +125,7 @@ class Resolvent:
     def times(self, X: Entries) -> Array:
         """Return XᵀR."""
         if self._lu is None:
-            return X.T @ self.R
+            return times(X.T, self.R)
         rows = X.T if isinstance(X, np.ndarray) else sparse.csr_array(X.T)
         found = np.empty(rows.shape, dtype=np.result_type(self._pole, float))
         for start in range(0, len(found), 32):
@@ -143,7 +143,7 @@ class Resolvent:
         """Return trace(SᵀRS) and RSSᵀR, where None stands for the identity."""
         if S is None:
             return self.R.trace(), self.times(self.R if self._lu is None else self.R.T)
-        half = S.T @ self.R
+        half = times(S.T, self.R)
         is_quick = self._lu is None or len(half) <= _SMALL
-        squared = half.T @ half if is_quick else self.times(S @ half)
+        squared = times(half.T, half) if is_quick else self.times(S @ half)
         return (S.T * half).sum(), squared

@@ -15,7 +15,7 @@ from scipy.linalg import blas, cholesky, lapack
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from optlti.core.checks import Array, Entries
-from optlti.design.networks.steps import LIGHT, Solver, inverted, reach
+from optlti.design.networks.steps import LIGHT, Solver, inner, inverted, reach, times
 from optlti.design.networks.variables import Variables
 from optlti.numerics.krylov import probe
 from optlti.spectra.matrices.eigen import dense
@@ -64,7 +64,7 @@ class _Cone:
 
     def times(self, laplacian: Entries, t: float, M: Array) -> Array:
         """Return the change in S that a step makes, times M; a sparse Laplacian makes it cheap."""
-        found = (self.sign * laplacian) @ M
+        found = times(self.sign * laplacian, M)
         return found - rise * self.centred(M) if (rise := self.rise(t)) else found
 
     def place(self, laplacian: Array, level: float) -> None:
@@ -151,7 +151,7 @@ class Program:
 
     @property
     def gap(self) -> float:
-        return float(sum(np.vdot(cone.X, cone.S) for cone in self._cones) + self._z @ self.w)
+        return float(sum(inner(cone.X, cone.S) for cone in self._cones) + self._z @ self.w)
 
     def cut(self) -> Cut:
         sizes = {cone.sign: cone.trace(cone.X) for cone in self._cones}
@@ -184,7 +184,7 @@ class Program:
             seconds = [cone.times(trial.laplacian, trial.y[-1], x) for cone, x in parts]
         for cone, second in zip(cones, seconds, strict=False):
             forms = mu * variables.forms(cone.inverse) - variables.products(cone.inverse, second.T)
-            trace = mu * cone.trace(cone.inverse) - np.vdot(cone.inverse, second)
+            trace = mu * cone.trace(cone.inverse) - inner(cone.inverse, second)
             right += np.append(cone.sign * forms, -cone.speed * trace)
         y, tolerance, X = solve(right), 1e-2 if trial else 3e-2, []
         moved = variables.laplacian(y[:-1], with_gains=False)
@@ -193,11 +193,13 @@ class Program:
             if trial:
                 product += seconds[k]
                 product[np.diag_indices(len(product))] -= mu
-            half = cone.inverse @ product
+            half = times(cone.inverse, product)
             X.append((half + half.T) / -2 - cone.X)
         z = aim - self._z * (1 + y[:-1] * self._reciprocal)
         primal = min(_reach(c.S_root, partial(c.times, moved, y[-1]), tolerance) for c in cones)
-        dual = min(_reach(c.X_root, x.dot, tolerance) for c, x in zip(cones, X, strict=True))
+        dual = min(
+            _reach(c.X_root, partial(times, x), tolerance) for c, x in zip(cones, X, strict=True)
+        )
         lengths = np.array([primal, dual])
         if not variables.signed:
             lengths = np.minimum(lengths, [reach(self.w, y[:-1]), reach(self._z, z)])
@@ -214,7 +216,7 @@ class Program:
         for cone, x in zip(cones, trial.X, strict=True):
             X = cone.X + dual * x
             moved = cone.sign * self._variables.forms(X) @ trial.y[:-1]
-            after += np.vdot(X, cone.S) + primal * (moved - cone.rise(trial.y[-1]) * cone.trace(X))
+            after += inner(X, cone.S) + primal * (moved - cone.rise(trial.y[-1]) * cone.trace(X))
         mu = gap / self._count * np.clip(after / gap, 0, 1) ** max(1.5, 3 * min(primal, dual) ** 2)
         step = self._step(*system, mu, trial)
         w, z, Xs = self.w, self._z, [cone.X for cone in cones]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 
 #: From this many unknowns on, conjugate gradient is mostly quicker than a factorization.
 _ITERATIVE = 1200
@@ -24,6 +24,23 @@ def reach(x: Array, step: Array) -> float:
 def step_length(x: Array, step: Array) -> float:
     """Return the share of the step, up to all of it, that keeps x positive."""
     return min(1, 0.99 * reach(x, step))
+
+
+def times(A: Entries, B: Entries) -> Array:
+    """Return A @ B by SciPy's BLAS, like the factors. Its threads and NumPy's stall each other."""
+    if not (isinstance(A, np.ndarray) and isinstance(B, np.ndarray)):
+        return A @ B
+    if B.ndim == 1:
+        return blas.dgemv(1, A.T, B, trans=1)
+    (first, turn_a), (second, turn_b) = (
+        (X, 1) if X.flags.f_contiguous else (X.T, 0) for X in (B, A)
+    )
+    return blas.get_blas_funcs("gemm", (A, B))(1, first, second, trans_a=turn_a, trans_b=turn_b).T
+
+
+def inner(A: Array, B: Array) -> float:
+    """Return the sum of the products of their entries, by the same BLAS."""
+    return float(blas.ddot(A.ravel(), B.ravel()))
 
 
 def inverted(root: Array) -> Array:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from optlti.core.checks import Array, Entries
 from optlti.design.networks.setting import Setting
+from optlti.design.networks.steps import times
 from optlti.problems.topology import Topology
 from optlti.spectra.base import Spectrum
 from optlti.spectra.matrices.choose import choose
@@ -65,7 +66,7 @@ class Variables:
         """Return Λ."""
         rows, gains = self.rows, self.gains * with_gains
         if isinstance(rows, np.ndarray):
-            return (rows.T * w) @ rows + np.diag(gains)
+            return times(rows.T * w, rows) + np.diag(gains)
         return sparse.csr_array(rows.T @ sparse.diags_array(w) @ rows + sparse.diags_array(gains))
 
     def spectrum(self, w: Array) -> Spectrum | None:
@@ -91,13 +92,15 @@ class Variables:
     def products(self, X: Array, Y: Array) -> Array:
         """Return the diagonal of EᵀXYᵀE."""
         X, Y = np.ascontiguousarray(X), np.ascontiguousarray(Y)
-        return np.concatenate([np.vecdot(some @ X, some @ Y) for _, some, _ in self._runs])
+        return np.concatenate(
+            [np.vecdot(times(some, X), times(some, Y)) for _, some, _ in self._runs]
+        )
 
     def add_product(self, H: Array, X: Array, Y: Array) -> None:
         """Add to H the real part of (EᵀXE) ∘ (EᵀYE), at least on its lower triangle."""
         for start, some, rest in self._runs:
-            product = rest @ (some @ X).T
-            product *= rest @ (some @ Y).T
+            product = times(rest, times(some, X).T)
+            product *= times(rest, times(some, Y).T)
             H[start:, start : start + _RUN] += product.real
 
     @cached_property

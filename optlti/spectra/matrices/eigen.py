@@ -41,7 +41,7 @@ class Decomposition:
     """
 
     def __init__(self, Q: Array, is_network: bool, gram: Gram | None = None) -> None:
-        self.values = np.linalg.eigvalsh(Q)[int(is_network) :]
+        self.values = linalg.eigvalsh(Q, check_finite=False, driver="evd")[int(is_network) :]
         self._root: Array | None = None
         self._is_network, self._grading = is_network, Q.diagonal().max() / Q.diagonal().min()
         worthwhile = self.values[0] * (1e5 if len(Q) <= 1000 else 1e8) < self.values[-1]
