@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cholesky
+from scipy.linalg import cholesky, lu_factor, lu_solve
 from scipy.sparse.linalg import SuperLU, splu
 
 from optlti.core.checks import Array, Entries
@@ -108,7 +108,10 @@ class Resolvent:
         """The resolvent itself."""
         if self._lu is not None:
             return self.times(sparse.eye_array(self._n, format="csr"))
-        R = np.linalg.inv(self._matrix) if self._root is None else self._sign * inverted(self._root)
+        if self._root is None:
+            R = lu_solve(lu_factor(self._matrix, check_finite=False), np.eye(self._n))
+        else:
+            R = self._sign * inverted(self._root)
         R -= self._leaderless / (self._n * self._average)
         return R
 
