@@ -22,7 +22,7 @@ from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
 from optlti.numerics.norms import contracts
-from optlti.numerics.poles import TRUSTED, Poles
+from optlti.numerics.poles import EPS, TRUSTED, Poles
 from optlti.numerics.powers import Powers
 from optlti.numerics.transient import Transient
 from optlti.plots.canvas import Canvas
@@ -33,6 +33,7 @@ from optlti.spectra.modes import Modes
 from optlti.spectra.search import Maximum
 from optlti.systems.blocks import Blocks
 from optlti.systems.plain import LTI, as_list, as_lti, display_name
+from optlti.systems.rounded import MAX_EXACT_ORDER
 
 #: A curve is the largest over all the modes while their matrices have up to this many entries.
 _ENTRIES = 40_000
@@ -244,8 +245,17 @@ def _by_toolbox(start: Start, blocks: Blocks) -> Iterator[tuple[int, Array]]:
 
 
 def _blur(start: Start, blocks: Blocks, peak: float) -> float:
-    """Nothing bounds the rounding in other units, so they call for a second opinion."""
-    return 4 * TRUSTED * peak * (start.suited(blocks) is not blocks)
+    """Nothing bounds the rounding in other units, so they call for a second opinion.
+
+    So does a peak that is what little the sides leave of the state's.
+    """
+    if start.suited(blocks) is not blocks:
+        return 4 * TRUSTED * peak
+    if start.is_whole_state or blocks.order > MAX_EXACT_ORDER:
+        return 0.0
+    form, (left, right) = blocks.state_schur, start.sides(blocks.order)
+    terms = (abs(left) @ abs(form.basis)).max() * (abs(form.inverse) @ abs(right)).max()
+    return 8 * EPS * blocks.excess * float(terms)
 
 
 def _of_trajectory(blocks: Blocks, start: Start) -> Maximum:

@@ -154,3 +154,11 @@ def test_a_narrow_resonance_is_not_taken_for_a_hidden_pole(order):
     found = ol.string_gain(ol.multi_agent(agent, ol.coupling(np.eye(3) - np.eye(3, k=-1)), 0.4))
     loop = 0.4 * signal.freqz_zpk(*factors, np.pi * np.linspace(5.6e-4, 6e-4, 100_000))[1]
     assert found == pytest.approx(abs(loop / (1 + loop)).max(), 1e-6)
+
+
+def test_a_peak_that_is_below_the_rounding_of_the_state_is_not_called_exact():
+    below = np.poly([0.9, 0.5, 1e-20, 1e-25])
+    G, start = ct.ss(*signal.tf2ss([1, 0, 0, 0], below), True), np.eye(4)[-1]
+    true = max(abs(G.C @ np.linalg.matrix_power(G.A, k) @ start).item() for k in range(50))
+    found = ol.hump(G, start=start)
+    assert abs(found - true) <= (1e-9 * true if found.kind == "exact" else found.error)
