@@ -157,8 +157,8 @@ def test_a_narrow_resonance_is_not_taken_for_a_hidden_pole(order):
 
 
 def test_a_peak_that_is_below_the_rounding_of_the_state_is_not_called_exact():
-    below = np.poly([0.9, 0.5, 1e-20, 1e-25])
-    G, start = ct.ss(*signal.tf2ss([1, 0, 0, 0], below), True), np.eye(4)[-1]
+    below = np.poly([0.99, 0.93, 0.9, 1e-100, 1e-200])
+    G, start = ct.ss(*signal.tf2ss([1, -1e-27], below), True), np.eye(5)[-1]
     true = max(abs(G.C @ np.linalg.matrix_power(G.A, k) @ start).item() for k in range(50))
     found = ol.hump(G, start=start)
     assert abs(found - true) <= (1e-9 * true if found.kind == "exact" else found.error)
