@@ -69,10 +69,11 @@ def unstable_open_poles(loop: Loop) -> int:
     Rounding scatters a multiple pole widely, but leaves the polynomial of the cluster within ε of
     a power. If the mean is on the boundary, so are those poles, and the contour avoids them.
     """
-    poles, outside = loop.poles(0), 0
-    both = np.r_[poles.values, loop.poles(loop.spectrum.L).values]  # G's may all be rounding
-    size = abs(both).max(initial=0) if loop.continuous else 1
-    for pole in poles.values[poles.logs.real > 0]:
+    poles, outside, size = loop.poles(0), 0, 1.0
+    suspects = poles.values[poles.logs.real > 0]
+    if len(suspects) and loop.continuous:  # G's own poles may all be rounding
+        size = abs(np.r_[poles.values, loop.poles(loop.spectrum.L).values]).max()
+    for pole in suspects:
         near = poles.values[np.argsort(abs(poles.values - pole))[:_CLUSTER]] / size
         means = np.cumsum(near) / np.arange(1, len(near) + 1)
         centred = np.flatnonzero(abs(means.real if loop.continuous else abs(means) - 1) <= 1e-12)

@@ -4,12 +4,11 @@ import numpy as np
 
 from optlti.core.checks import Array
 from optlti.numerics.powers import Powers
-from optlti.numerics.spill import SpillError
+from optlti.numerics.spill import AGREED, SpillError, size_of_sides
 from optlti.numerics.triangular import Triangular
 
-#: The share of an entry's own height by which two roundings of it may differ; and the share of the
-#: sides, below which a difference is no amplified one.
-_AGREED, _PLAIN = 3e-9, 1e-10
+#: The share of the sides below which a difference between two roundings is no amplified one.
+_PLAIN = 1e-10
 
 
 class Channels:
@@ -30,8 +29,7 @@ class Channels:
         if len(self._heights) > 1 and powers.watch and powers.watch.is_exposed:
             self._heights = np.fmax(self._heights, abs(found[0]).max(axis=1))
             changes = abs(found - self._of(powers.watch.twin(powers), times))[0].max(axis=1)
-            sides = abs(powers.left).max() * abs(powers.right).max()
-            if (changes > _AGREED * self._heights + _PLAIN * sides).any():
+            if (changes > AGREED * self._heights + _PLAIN * size_of_sides(powers)).any():
                 raise SpillError
         return found
 

@@ -123,11 +123,11 @@ def _samples(powers: Powers, time: float) -> Array:
 
 def until(powers: Powers, time: float) -> Array:
     """Return K summed over k < `time`, or integrated up to it."""
-    ticks, rows = powers.ticks(np.array([time], dtype=float)), powers.left
-    K = np.zeros((len(rows) * rows.shape[1],) * 2)
     if _is_early(powers, time):
         h = _samples(powers, time).swapaxes(1, 2)
-        return outer(h.reshape(len(K), -1)).reshape(rows.shape[:2] * 2)
+        return outer(h.reshape(len(h) * h.shape[1], -1)).reshape(h.shape[:2] * 2)
+    ticks, rows = powers.ticks(np.array([time], dtype=float)), powers.left
+    K = np.zeros((len(rows) * rows.shape[1],) * 2)
     for level, X in _doublings(powers, ticks):
         if int(ticks[0]) >> level & 1:
             K, rows = K + powers.rounded(between(rows, X)), rows @ powers.power(level)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _AMPLIFIES = 1e4
 
 #: The share of a response by which two roundings of it may differ.
-_AGREED = 3e-9
+AGREED = 3e-9
 
 #: The most frequencies that are tried, and the most states of a short cascade.
 _SAMPLES, _SHORT = 48, 8
@@ -42,6 +42,11 @@ class SpillError(RoundingError):
 def other_units(size: int) -> Array:
     """Return units near 1, in which every rounding falls otherwise."""
     return 1 + probe(size) / 3
+
+
+def size_of_sides(powers: "Powers") -> float:
+    """Return the size of a response that nothing amplifies, which sets that of plain rounding."""
+    return abs(powers.left).max() * abs(powers.right).max()
 
 
 def is_one_mode(poles: Poles) -> bool:
@@ -130,11 +135,10 @@ class Watch:
                 self.is_wary = True
                 ticks |= {0, *(1 << k for k in range(powers.first_level - 1, level))}
                 # A response that has yet to arrive is only what the rounding of its sides leaves.
-                sides = abs(powers.left).max() * abs(powers.right).max()
-                self._height = min(sides, found.shown)
+                self._height = min(size_of_sides(powers), found.shown)
             sizes, changes = np.transpose([self._twice(powers, tick) for tick in ticks])
             self._height = max(self._height, sizes.max())
-            if changes.max() > _AGREED * self._height:
+            if changes.max() > AGREED * self._height:
                 self.level = level - 1
                 raise SpillError
 
@@ -160,10 +164,10 @@ class Watch:
         own = covariance.diagonal().real
         if not (self.is_exposed and own.max() > 10 * own.min()):
             return
-        plain = (abs(powers.left).max() * abs(powers.right).max()) ** 2
+        plain = size_of_sides(powers) ** 2
         plain /= abs(powers.form.poles.values).max() if powers.continuous else 1
         again = self.twin(powers).covariance(time)[0].diagonal().real
-        if not np.allclose(own, again, _AGREED, 1e-14 * min(plain, own.max())):
+        if not np.allclose(own, again, AGREED, 1e-14 * min(plain, own.max())):
             raise SpillError
 
     def twin(self, powers: "Powers") -> "Powers":

@@ -45,10 +45,8 @@ def swamped(forms: Triangular, depth: float = 1e-12, share: float = TRUSTED) -> 
 
 def apart(entries: Array, poles: Poles, scale: Array) -> Triangular:
     """Return a form of an exact matrix in which only poles that are near each other are coupled."""
-    is_real, poles = (
-        not exact.is_complex(entries),
-        poles[np.argsort(poles.logs.real, kind="stable")],
-    )
+    is_real = not exact.is_complex(entries)
+    poles = poles[np.argsort(poles.logs.real, kind="stable")]
     values = poles.values
     speeds = abs(values) if poles.continuous else np.minimum(abs(values - 1), abs(values + 1))
     is_near = abs(values[:, None] - values) <= _NEAR * np.maximum.outer(speeds, speeds)

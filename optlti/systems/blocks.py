@@ -194,18 +194,17 @@ class Blocks:
         units = grading.for_powers(self.A, self._as_graded.grades)
         if not units:
             return self.schur
-        forms = [
-            (self._in_units(i, units[i]) if i in units else self[np.array([i])]).schur
-            for i in progress(range(len(self)), "Schur forms")
-        ]
+        each = (self[np.array([i])] for i in progress(range(len(self)), "Schur forms"))
+        forms = [(x.in_units(units[i]) if i in units else x).schur for i, x in enumerate(each)]
         return forms[0] if len(forms) == 1 else Triangular.join([f.in_complex() for f in forms])
 
     @property
     def _as_graded(self) -> Triangular:
         return self.floats
 
-    def _in_units(self, index: int, units: Array) -> "Blocks":
-        other = self[np.array([index])]
+    def in_units(self, units: Array) -> Self:
+        """Return the same block, whose Schur form is taken in these units."""
+        other = self[np.arange(len(self))]
         other.units = units
         return other
 

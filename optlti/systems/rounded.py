@@ -215,7 +215,6 @@ class Rounded(Lone):
         return Triangular(T[None], basis[None], inverse[None], poles, self.is_real, errors)
 
     def in_units(self, units: Array) -> Self:
-        """Return the same block, whose Schur form is taken in these units."""
         other = self._like(self.matrices, units)
         other.nodes = self.nodes
         return other
@@ -228,9 +227,6 @@ class Rounded(Lone):
     def _as_graded(self) -> Triangular:
         """Parts are balanced on their own."""
         return self.schur if self.sensitivity[0] > TRUSTED and self._parts else self.floats
-
-    def _in_units(self, index: int, units: Array) -> Self:
-        return self.in_units(units)
 
     @cached_property
     def _evened(self) -> Self:

@@ -28,7 +28,7 @@ _MOST_WORK = 5e10
 _CONDITION, _HARMLESS = 1e5, 1e3
 
 
-class Rounded(NamedTuple):
+class Placed(NamedTuple):
     """Eigenvalues of M as floats give them, the condition of each, and the exact multiplicities."""
 
     M: Array
@@ -36,7 +36,7 @@ class Rounded(NamedTuple):
     conditions: Array
     repeats: repeated.Repeats
 
-    def only(self, which: Array) -> "Rounded":
+    def only(self, which: Array) -> "Placed":
         """Return some of the values."""
         return self._replace(values=self.values[which], conditions=self.conditions[which])
 
@@ -45,10 +45,10 @@ def gathered(block: sparse.csr_array, M: Array, whole: Eigen) -> Array:
     """Return the eigenvalues of M, which is the block, or that without its zero."""
     n, has_zero = block.shape[0], len(M) < block.shape[0]
     conditions = _conditions(whole, None if has_zero else M)
-    rounded = Rounded(M, whole.values, conditions, repeated.Repeats(block, has_zero))
+    placed = Placed(M, whole.values, conditions, repeated.Repeats(block, has_zero))
     if conditions.max() <= _CONDITION or n > _QUICK_EXACT:
         for attempt in (_in_floats, _with_repeated):
-            if (found := attempt(rounded)) is not None:
+            if (found := attempt(placed)) is not None:
                 return found
     if n > MAX_EXACT:
         raise RoundingError(
@@ -74,9 +74,9 @@ def _conditions(whole: Eigen, scalable: Array | None) -> Array:
         return conditions * np.where(conditions > _HARMLESS, slowness.clip(1), 1)
 
 
-def _in_floats(rounded: Rounded) -> Array | None:
+def _in_floats(placed: Placed) -> Array | None:
     """Return the values with each repeated one at its mean, or None if rounding scatters others."""
-    M, values, conditions, repeats = rounded
+    M, values, conditions, repeats = placed
     values, size = values.astype(complex), abs(values).max(initial=0)
     scales = np.where(conditions > _HARMLESS, np.minimum(100 * abs(values), size), size)
     values.imag[abs(values.imag) <= 30 * EPS * np.minimum(conditions, _CONDITION) * scales] = 0
@@ -110,28 +110,28 @@ def _repeats(values: Array) -> Array:
     return np.bincount(csgraph.connected_components(sparse.csr_array(same))[1])
 
 
-def _with_repeated(rounded: Rounded) -> Array | None:
+def _with_repeated(placed: Placed) -> Array | None:
     """Return the eigenvalues, if floats serve for all but those that equal degrees repeat."""
-    M, repeats = rounded.M, rounded.repeats
+    M, repeats = placed.M, placed.repeats
     known, is_large = repeats.known(), repeats.block.shape[0] > MAX_EXACT
     certain = np.repeat(list(known), list(known.values()))
     for value, count in known.items():
-        rounded = rounded.only(np.argsort(abs(rounded.values - value))[count:])
-    if is_large and rounded.conditions.max(initial=0) < 100 * _CONDITION:
-        found = _in_floats(rounded)
+        placed = placed.only(np.argsort(abs(placed.values - value))[count:])
+    if is_large and placed.conditions.max(initial=0) < 100 * _CONDITION:
+        found = _in_floats(placed)
     else:
-        found = _polished(rounded, certain)
+        found = _polished(placed, certain)
     deflates = found is None and known and is_large and len(M) <= _MAX_STAIRCASE
     if deflates and (rest := repeated.without(M, known)) is not None:
         values, _, _, conditions = decomposed(rest)
-        found = _in_floats(Rounded(rest, values, conditions, repeats))
+        found = _in_floats(Placed(rest, values, conditions, repeats))
     return None if found is None else np.r_[certain, found]
 
 
-def _polished(rounded: Rounded, certain: Array) -> Array | None:
+def _polished(placed: Placed, certain: Array) -> Array | None:
     """Find the scattered values anew, unless exact arithmetic would be quicker."""
-    block, sound = rounded.repeats.block, rounded.conditions <= _CONDITION
-    kept, n = _in_floats(rounded.only(sound)), block.shape[0]
-    known = np.r_[certain, kept, np.zeros(n - len(rounded.M))]
-    found = polished(block, known, rounded.values[~sound], min(2 * n**4, _MOST_WORK))
+    block, sound = placed.repeats.block, placed.conditions <= _CONDITION
+    kept, n = _in_floats(placed.only(sound)), block.shape[0]
+    known = np.r_[certain, kept, np.zeros(n - len(placed.M))]
+    found = polished(block, known, placed.values[~sound], min(2 * n**4, _MOST_WORK))
     return None if found is None else np.r_[kept, found]
