@@ -9,7 +9,7 @@ import numpy as np
 
 from optlti.algorithms.boundary import half_plane
 from optlti.core.checks import Array
-from optlti.numerics import exact
+from optlti.numerics import exact, input_normal
 from optlti.numerics.exact import Exact, Polynomial
 from optlti.spectra.rational import RationalFunction
 
@@ -149,12 +149,41 @@ class ClosedLoop:
 
     def _minimal(self) -> Self:
         """Drop the states that neither the noise nor the loop reaches, or that neither sees."""
-        whole = np.block([[self.constant, self._left], [self._right, self._direct]])
-        S, n = exact.reachable(whole, self.order)
+        S, n = exact.reachable(self._opened, self.order)
         S, n = exact.reachable(S.T, n)
-        S, q = S.T, len(self._direct)
+        return self._closed(S.T, n) if n else self
+
+    @property
+    def _opened(self) -> Array:
+        """[[A, B], [C, D]] with the signals of the loop last."""
+        return np.block([[self.constant, self._left], [self._right, self._direct]])
+
+    def _closed(self, S: Array, order: int) -> Self:
+        q = len(self._direct)
         parts = S[:-q, :-q], S[:-q, -q:], S[-q:, -q:], S[-q:, :-q]
-        return type(self)(*parts, n, self.continuous, self.is_siso) if n else self
+        return type(self)(*parts, order, self.continuous, self.is_siso)
+
+    def whitened(self, values: Array) -> Self:
+        """Return the same loop in states that are about white at these stable λ.
+
+        They are driven by the noise, and by a neighbour whose query is as large as their own.
+        """
+        n, total = self.order, 0
+        for lam in values.tolist():
+            real, imaginary, k = exact.rational(lam.real), exact.rational(lam.imag), 1 + bool(lam.imag)
+            A = self.with_conjugate(real, imaginary) if imaginary else self.matrix(real)[:n, :n]
+            own = self.constant[:n, n:] + self.slope[:n, n:] * exact.rational(abs(lam))
+            sides = [np.kron(B, np.eye(k, dtype=object)) for B in (own, self._left[:n])]
+            if not (found := input_normal.covariances(A, sides, self.continuous, input_normal.BITS)):
+                return self
+            (by_noise, by_loop), query = (X[::k, ::k] for X in found), self._right[:, :n]
+            with exact.precision(input_normal.BITS):
+                size = (query @ by_noise * query).sum() * abs(lam) ** 2
+                total = total + by_noise + by_loop * size
+        other = self._closed(input_normal.whitened(self._opened, total), n)
+        if self.is_siso:
+            other._polynomials = self._polynomials
+        return other
 
     @cached_property
     def routh(self) -> list[Polynomial]:

@@ -8,6 +8,7 @@ from scipy.linalg import get_lapack_funcs
 from optlti.core.checks import Array
 from optlti.numerics import exact
 from optlti.numerics.compensated import Pair, adjoint, leading_bits, product, total
+from optlti.numerics.input_normal import covariances
 from optlti.numerics.krylov import largest_eigenvalues
 from optlti.numerics.norms import cholesky
 from optlti.numerics.poles import EPS, TRUSTED
@@ -68,23 +69,12 @@ def refined(
 
 def in_long_numbers(A: Array, B: Array, C: Array, continuous: bool) -> Array | None:
     """Return the steady covariance of a real system by doubling, once more bits change nothing."""
-    last, shift = np.full(len(C), np.nan), float(abs(A).max())
+    last = np.full(len(C), np.nan)
     for bits in 128, 256, 512, 1024:
+        if (found := covariances(A, [B], continuous, bits)) is None:
+            continue
         with exact.precision(bits):
-            step, driven, seen, one = (
-                exact.BallMatrix(x.tolist()) for x in (A, B, C, np.eye(len(A)))
-            )
-            X = driven * driven.transpose()
-            if continuous:  # its image in the unit disc
-                inverse = (one * shift - step).solve(one, algorithm="approx")
-                step = inverse * (step + one * shift)
-                X = inverse * X * inverse.transpose() * (2 * shift)
-            for _ in range(128):
-                X, step = (X + step * X * step.transpose()).mid(), (step * step).mid()
-                if max(map(abs, step.entries())) < 2.0**-bits:
-                    break
-            else:
-                continue
+            seen, X = (exact.BallMatrix(x.tolist()) for x in (C, *found))
             Y = np.array((seen * X * seen.transpose()).tolist()).astype(float)
         if np.allclose(Y.diagonal(), last, 1e-12, 0):
             return Y

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
-from optlti.numerics import exact, frequency, grading, time_scales
+from optlti.numerics import exact, frequency, grading, input_normal, time_scales
 from optlti.numerics.crests import Function
 from optlti.numerics.gains import SchurTransfer, Transfer, both_ways, one_by_one, side_by_side
 from optlti.numerics.pairs import Mixing
@@ -229,6 +229,12 @@ class Blocks:
     def amplitudes(self) -> tuple[float, float]:
         """Roughly the H2 and the H∞ norm if nothing cancelled; 0 if no Schur form is rounded."""
         return 0.0, 0.0
+
+    @cached_property
+    def cancellation(self) -> float:
+        """How many times their coordinates magnify the rounding of the responses, if it matters."""
+        matters = self.sensitivity.max() > TRUSTED / 100
+        return input_normal.cancellation(self.floats.in_complex(), self.B, self.C) if matters else 1
 
     @property
     def is_lost(self) -> bool:

@@ -11,6 +11,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import exact
 from optlti.numerics.exact import Exact, rational
+from optlti.numerics.input_normal import CANCELS
 from optlti.numerics.poles import EPS, Poles
 from optlti.numerics.powers import WORKSPACE
 from optlti.numerics.triangular import Triangular, by_increments, form_round
@@ -125,15 +126,25 @@ class Form:
 
     @cached_property
     def visible(self) -> Self:
-        """The form that the norms see: this one, or if unstable, without its hidden modes."""
-        if self.stable:
-            return self
-        return type(self)(self.loop.without_hidden_modes(), self._given, self.weight)
+        """The form that the norms see: without hidden unstable modes, and in sound coordinates."""
+        form = self if self.stable else self._of(self.loop.without_hidden_modes())
+        if form.order <= 2 or not form.stable or form.end_blocks.cancellation < CANCELS:
+            return form
+        other = self._of(form.loop.whitened(np.unique(form._given.ends.values)))
+        return other if 10 * other.end_blocks.cancellation < form.end_blocks.cancellation else form
+
+    def _of(self, loop: ClosedLoop) -> Self:
+        return type(self)(loop, self._given, self.weight)
+
+    @cached_property
+    def end_blocks(self) -> Blocks:
+        """The modes at the two ends of the spectrum."""
+        return self.blocks(self._given.ends)
 
     @property
     def passes_white_noise(self) -> bool:
         """Whether the loop is continuous and has feedthrough, so that no variance is finite."""
-        return self.continuous and bool(self.blocks(self._given.ends).D.any())
+        return self.continuous and bool(self.end_blocks.D.any())
 
     @cached_property
     def variance(self) -> Kernel | None:
