@@ -163,24 +163,24 @@ class ClosedLoop:
         parts = S[:-q, :-q], S[:-q, -q:], S[-q:, -q:], S[-q:, :-q]
         return type(self)(*parts, order, self.continuous, self.is_siso)
 
-    def whitened(self, values: Array) -> Self:
+    def whitened(self, values: Array, bits: int) -> Self:
         """Return the same loop in states that are about white at these stable λ.
 
         They are driven by the noise, and by a neighbour whose query is as large as their own.
         """
-        n, total = self.order, 0
+        n, total = self.order, np.zeros((), object)
         for lam in values.tolist():
-            real, imaginary, k = exact.rational(lam.real), exact.rational(lam.imag), 1 + bool(lam.imag)
+            real, imaginary = exact.rational(lam.real), exact.rational(lam.imag)
             A = self.with_conjugate(real, imaginary) if imaginary else self.matrix(real)[:n, :n]
-            own = self.constant[:n, n:] + self.slope[:n, n:] * exact.rational(abs(lam))
+            own, k = (self.constant + self.slope * exact.rational(abs(lam)))[:n, n:], len(A) // n
             sides = [np.kron(B, np.eye(k, dtype=object)) for B in (own, self._left[:n])]
-            if not (found := input_normal.covariances(A, sides, self.continuous, input_normal.BITS)):
+            if not (found := input_normal.covariances(A, sides, self.continuous, bits)):
                 return self
             (by_noise, by_loop), query = (X[::k, ::k] for X in found), self._right[:, :n]
-            with exact.precision(input_normal.BITS):
+            with exact.precision(bits):
                 size = (query @ by_noise * query).sum() * abs(lam) ** 2
                 total = total + by_noise + by_loop * size
-        other = self._closed(input_normal.whitened(self._opened, total), n)
+        other = self._closed(input_normal.whitened(self._opened, total, bits), n)
         if self.is_siso:
             other._polynomials = self._polynomials
         return other

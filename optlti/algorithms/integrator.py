@@ -25,6 +25,14 @@ def cancel_integrators(
     return numerator, denominator
 
 
+def with_exact_integrators(denominator: Polynomial) -> Polynomial:
+    """Give back the factors z − 1, up to three, that rounding the coefficients has spoilt."""
+    rest, count = denominator, 0
+    while count < 3 and _vanishes_at_one(rest):
+        rest, count = rest // _Z_MINUS_ONE, count + 1
+    return rest * _Z_MINUS_ONE**count
+
+
 def restored(matrix: Array, order: int) -> Array:
     """Put a pole that rounding moved off 1 back, by the least relative change of one entry of A.
 

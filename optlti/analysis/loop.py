@@ -2,10 +2,11 @@
 
 from typing import TypeAlias
 
+import control as ct
 import numpy as np
 
 from optlti.algorithms.closed_loop import transfer_function
-from optlti.algorithms.integrator import restored
+from optlti.algorithms.integrator import restored, with_exact_integrators
 from optlti.analysis.exact_loop import ExactLoop
 from optlti.analysis.float_loop import FloatLoop
 from optlti.spectra.listed import Listed
@@ -54,6 +55,8 @@ def exact_loop(system: LTI) -> ExactLoop:
     continuous = model.isctime(strict=True)
     matrix = loop_matrix(model, continuous)
     d, n = transfer_function(matrix if continuous else restored(matrix, len(matrix) - 1))
+    if isinstance(model, ct.TransferFunction) and not continuous:
+        d = with_exact_integrators(d)
     return ExactLoop(d, n, continuous, Listed(np.ones(1)), display_name(model))
 
 

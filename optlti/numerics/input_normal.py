@@ -2,10 +2,12 @@
 
 In a companion form with crowded poles the states are nearly equal, and the response is what their
 differences leave. Where the states' covariance is the identity, A is a contraction and nothing
-cancels, after Mullis and Roberts, "Synthesis of minimum roundoff noise fixed point digital filters".
+cancels. See Mullis and Roberts, "Synthesis of minimum roundoff noise fixed point digital filters".
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,10 +17,26 @@ from optlti.numerics.exact import Ball, BallMatrix, Exact
 from optlti.numerics.triangular import Triangular, all_substituted
 
 #: Past this `cancellation`, other coordinates are worth their cost.
-CANCELS = 3e3
+_CANCELS = 3e3
 
-#: The bits of the work, and those that are kept of each row's largest entry.
-BITS, _KEPT = 640, 160
+#: The bits of a first try and of a second, and those that are kept of each row's largest entry.
+_BITS, _KEPT = (640, 2560), 160
+
+Result = TypeVar("Result")
+
+
+def soundest(
+    given: Result, measure: Callable[[Result], float], whiten: Callable[[int], Result]
+) -> Result:
+    """Return what is `given`, unless far less cancels once it is whitened with so many bits."""
+    if (before := measure(given)) > _CANCELS:
+        for bits in _BITS:
+            with suppress(OverflowError):  # too few bits may give anything
+                if 10 * measure(other := whiten(bits)) < min(before, 1e9):
+                    return other
+            if before < 1e9:  # it is not for want of bits
+                break
+    return given
 
 
 @np.errstate(all="ignore")
@@ -28,8 +46,8 @@ def cancellation(form: Triangular, B: Array, C: Array) -> float:
     They are taken at the frequency of each pole, and are those of either side and of the triangle.
     """
     poles, B, C = form.poles, form.inverse @ B, C @ form.basis
-    nu = 1j * np.copysign(abs(poles.logs), poles.values.imag).clip(-1e300, 1e300)
-    points = nu if poles.continuous else np.exp(1j * nu.imag.clip(-np.pi, np.pi))
+    nu = np.copysign(abs(poles.logs), poles.values.imag)
+    points = 1j * nu if poles.continuous else np.exp(1j * nu.clip(-np.pi, np.pi))
     gaps = points[..., None] - poles.values[:, None]
     reached = all_substituted(form.T, gaps, B[:, None])
     seen = all_substituted(form.T.mT[:, ::-1, ::-1], gaps[..., ::-1], C.mT[:, None, ::-1])
@@ -41,8 +59,8 @@ def cancellation(form: Triangular, B: Array, C: Array) -> float:
     return float(np.nan_to_num(np.fmax.reduce(terms, axis=1) / np.fmax.reduce(h, axis=1)).max())
 
 
-def covariances(A: Array, sides: Sequence[Array], continuous: bool, bits: int) -> list[Array] | None:
-    """Return the states' steady covariance under each of some B, unless the powers never fade."""
+def covariances(A: Array, sides: Sequence[Array], continuous: bool, bits: int) -> list[Array]:
+    """Return the states' steady covariance under each of some B, or none if rounding takes over."""
     with exact.precision(bits):
         step, one, *driven = (BallMatrix(x.tolist()) for x in (A, np.eye(len(A)), *sides))
         if continuous:  # its image in the unit disc
@@ -51,19 +69,21 @@ def covariances(A: Array, sides: Sequence[Array], continuous: bool, bits: int) -
             step = inverse * (step + one * shift)
             driven = [inverse * B * (2 * shift).sqrt() for B in driven]
         sums = [B * B.transpose() for B in driven]
-        for _ in range(bits // 2):
+        for _ in range(256):
             sums = [(X + step * X * step.transpose()).mid() for X in sums]
             step = (step * step).mid()
-            if max(map(abs, step.entries())) < Ball(2) ** -bits:
+            if (size := max(map(abs, step.entries()))) < Ball(2) ** -bits:
                 return [np.array(X.tolist()) for X in sums]
-    return None
+            if size > Ball(2) ** (4 * bits):
+                break
+    return []
 
 
-def whitened(matrix: Array, covariance: Array) -> Array:
-    """Return [[A, B], [C, D]] in rationals, for states that have no longer this covariance, but I."""
+def whitened(matrix: Array, covariance: Array, bits: int) -> Array:
+    """Return [[A, B], [C, D]] in rationals, for states that have I in place of this covariance."""
     n = len(covariance)
-    with exact.precision(BITS):
-        root, S = BallMatrix(_cholesky(covariance).tolist()), matrix.astype(object)
+    with exact.precision(bits):
+        root, S = BallMatrix(_cholesky(covariance, bits).tolist()), matrix.astype(object)
         S[:, :n] = (BallMatrix(S[:, :n].tolist()) * root).mid().tolist()
         S[:n] = root.solve(BallMatrix(S[:n].tolist()), algorithm="approx").tolist()
         S[:n, :n] = _rounded(S[:n, :n])
@@ -72,15 +92,16 @@ def whitened(matrix: Array, covariance: Array) -> Array:
     return S
 
 
-def _cholesky(P: Array) -> Array:
+def _cholesky(P: Array, bits: int) -> Array:
     """A state that the others fix, or that nothing drives, gets a unit too small to matter."""
-    P, root, tiny = P.copy(), np.zeros(P.shape, object), Ball(2) ** (-2 * _KEPT - 64)
+    P, root, tiny = P.copy(), np.zeros(P.shape, object), Ball(2) ** (-3 * bits // 5)
     least = min((x for x in P.diagonal() if x > 0), default=Ball(1))
-    floors = [max(x, least) * tiny for x in P.diagonal()]
+    floors = [(max(x, least) * tiny).mid() for x in P.diagonal()]
     for k in range(len(P)):
-        root[k, k] = max(P[k, k].mid(), floors[k].mid()).sqrt().mid()
-        root[k + 1 :, k] = column = [(x / root[k, k]).mid() for x in P[k + 1 :, k]]
-        P[k + 1 :, k + 1 :] -= np.multiply.outer(column, column)
+        root[k, k] = max(P[k, k].mid(), floors[k]).sqrt().mid()
+        if P[k, k] > floors[k]:
+            root[k + 1 :, k] = column = [(x / root[k, k]).mid() for x in P[k + 1 :, k]]
+            P[k + 1 :, k + 1 :] -= np.multiply.outer(column, column)
     return root
 
 
@@ -88,7 +109,7 @@ def _rounded(rows: Array) -> Array:
     """Round balls to a grid for each row, which gives back the zeros."""
     found = exact.zeros(*rows.shape)
     for place, row in zip(found, rows, strict=True):
-        entries = [Exact(2) ** int(power) * m for m, power in (x.mid().man_exp() for x in row)]
-        grid = Exact(2) ** (exact.log2(max(map(abs, entries)) or Exact(1)) - _KEPT)
-        place[:] = [(x / grid).round() * grid for x in entries]
+        digits, power = max(abs(x.mid()) for x in row).man_exp()
+        grid = Exact(2) ** int(np.clip(int(power) + digits.bit_length() - _KEPT, -1200, 500))
+        place[:] = [(x / grid + 0.5).mid().floor().mid().fmpq() * grid for x in row]
     return found

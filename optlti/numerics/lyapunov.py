@@ -71,7 +71,7 @@ def in_long_numbers(A: Array, B: Array, C: Array, continuous: bool) -> Array | N
     """Return the steady covariance of a real system by doubling, once more bits change nothing."""
     last = np.full(len(C), np.nan)
     for bits in 128, 256, 512, 1024:
-        if (found := covariances(A, [B], continuous, bits)) is None:
+        if not (found := covariances(A, [B], continuous, bits)):
             continue
         with exact.precision(bits):
             seen, X = (exact.BallMatrix(x.tolist()) for x in (C, *found))

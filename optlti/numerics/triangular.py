@@ -51,7 +51,7 @@ class Triangular:
         parts = [(f.T, f.basis, f.inverse, f.poles.values, f.poles.logs) for f in forms]
         T, basis, inverse, values, logs = map(np.concatenate, zip(*parts, strict=True))
         poles = Poles(values, logs, forms[0].poles.continuous)
-        return cls(T, basis, inverse, poles, forms[0].is_real)
+        return cls(T, basis, inverse, poles, all(f.is_real for f in forms))
 
     def __getitem__(self, index: slice | Array) -> Self:
         parts = self.T[index], self.basis[index], self.inverse[index], self.poles[index]

@@ -1,22 +1,19 @@
 """Which state-space form of a transfer function serves which kind of figure."""
 
-import math
+from functools import partial
 
 import control as ct
 import numpy as np
 
-from optlti.algorithms.closed_loop import transfer_function
-from optlti.numerics import exact
-from optlti.numerics.exact import Polynomial
+from optlti.numerics import exact, input_normal
 from optlti.numerics.poles import EPS, TRUSTED
 from optlti.systems.blocks import Blocks
-from optlti.systems.cascade import Factors
 from optlti.systems.plain import Model, coefficient_form
 from optlti.systems.stored import stored_block, whole_block
 from optlti.systems.transfer import entrywise_form, loses_coefficients, toolbox_form
 
-#: The most states of a block that is realized anew from its zeros and poles.
-_MOST_SECTIONS = 48
+#: The most states of a block that is given other coordinates.
+_MOST_WHITENED = 48
 
 
 def response_block(system: Model) -> Blocks:
@@ -25,39 +22,28 @@ def response_block(system: Model) -> Blocks:
         block: Blocks = stored_block(*entrywise_form(system), system.isctime(strict=True))
     else:
         block = whole_block(system)
-    return _in_sections(block) if _zeros_cancel(block) else block
+    if not _zeros_cancel(block):
+        return block
+    return input_normal.soundest(block, lambda one: one.cancellation, partial(_whitened, block))
 
 
 def _zeros_cancel(block: Blocks) -> bool:
-    """Return whether a SISO block's zeros leave of its crowded poles little but their rounding."""
-    if not (block.is_real and block.D.size == 1 and 2 < block.order <= _MOST_SECTIONS):
+    """Return whether a block's zeros leave of its crowded poles little but their rounding."""
+    if not (block.is_real and 2 < block.order <= _MOST_WHITENED):
         return False
     if not (block.delicate[0] and block.stable[0] and block.B.any() and block.C.any()):
         return False
-    (logs,), (images,) = block.poles.logs, block.poles.half_plane()[0]
-    if (-logs.real < 1e-6 * abs(block.poles.values[0] - _origin(block))).any():  # they get rounded
+    if max(part.order for part in block.irreducible()) <= 2:  # a cascade of sections
         return False
-    is_cascade = max(part.order for part in block.irreducible()) <= 2
-    peak = math.inf if is_cascade else block.gain(np.array([0]), abs(images)[None]).max()
+    peak = block.gain(np.array([0]), abs(block.poles.half_plane()[0])).max()
     return bool(EPS * block.amplitudes[1] > TRUSTED / 10 * peak)
 
 
-def _origin(block: Blocks) -> int:
-    """Return the point from which roots are measured: z = 1, if that may keep more digits."""
-    is_near = abs(block.poles.values - 1).min() < 1e-3 or block.poles.growth[0] > -1e-6
-    return int(is_near and not block.continuous)
-
-
-def _in_sections(block: Blocks) -> Blocks:
-    """Return the cascade of its exact zeros and poles, if a float holds its gain."""
-    below, above = transfer_function(exact.rationals(block.matrices[0]))
-    if not above or abs(exact.log2(above.leading_coefficient())) > 900:
+def _whitened(block: Blocks, bits: int) -> Blocks:
+    (S,), n = exact.rationals(block.matrices), block.order
+    if not (found := input_normal.covariances(S[:n, :n], [S[:n, n:]], block.continuous, bits)):
         return block
-    origin, gain = _origin(block), float(above.leading_coefficient())
-    zeros, poles = (exact.nearest(exact.roots(p(Polynomial([origin, 1])))) for p in (above, below))
-    matrix = Factors(zeros, poles, gain, block.continuous or origin > 0).matrix()
-    matrix[range(block.order), range(block.order)] += origin
-    return stored_block(matrix, block.order, block.continuous)
+    return stored_block(input_normal.whitened(S, found[0], bits), n, block.continuous)
 
 
 def state_block(system: Model) -> Blocks:

@@ -11,7 +11,7 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics import exact
 from optlti.numerics.exact import Exact, rational
-from optlti.numerics.input_normal import CANCELS
+from optlti.numerics.input_normal import soundest
 from optlti.numerics.poles import EPS, Poles
 from optlti.numerics.powers import WORKSPACE
 from optlti.numerics.triangular import Triangular, by_increments, form_round
@@ -128,10 +128,13 @@ class Form:
     def visible(self) -> Self:
         """The form that the norms see: without hidden unstable modes, and in sound coordinates."""
         form = self if self.stable else self._of(self.loop.without_hidden_modes())
-        if form.order <= 2 or not form.stable or form.end_blocks.cancellation < CANCELS:
+        if form.order <= 2 or not form.stable:
             return form
-        other = self._of(form.loop.whitened(np.unique(form._given.ends.values)))
-        return other if 10 * other.end_blocks.cancellation < form.end_blocks.cancellation else form
+        return soundest(
+            form,
+            lambda one: one.end_blocks.cancellation,
+            lambda bits: self._of(form.loop.whitened(np.unique(self._given.ends.values), bits)),
+        )
 
     def _of(self, loop: ClosedLoop) -> Self:
         return type(self)(loop, self._given, self.weight)

@@ -1,0 +1,77 @@
+"""Loops whose poles crowd in their own coordinates, against their transfer functions."""
+
+import control as ct
+import flint
+import networkx as nx
+import numpy as np
+import pytest
+from scipy import linalg, signal
+
+import optlti as ol
+
+s = ct.tf("s")
+
+MATRICES = {
+    "symmetric": [[1, -0.25], [-0.25, 0.5]],
+    "chain": [[1, 0], [-1, 1]],
+    "complex": [[1, -0.125], [0.25, 0.875]],
+}
+
+
+def on_the_circle(b, a, count):
+    """Return b/a at so many even frequencies, in which nothing cancels before it is rounded."""
+    with flint.ctx.workprec(200):
+        above, below = (flint.acb_poly(list(map(float, part))[::-1]) for part in (b, a))
+        points = [(flint.acb(2 * k) / count).exp_pi_i() for k in range(count)]
+        return np.array([complex(above(z) / below(z)) for z in points])
+
+
+@pytest.mark.parametrize("matrix", MATRICES)
+@pytest.mark.parametrize("where", ["with_filter", "with_noise_filter", "with_output_filter"])
+@pytest.mark.parametrize("ratio", [signal.cheby2(8, 40, 0.01), signal.ellip(6, 1, 60, 0.02)])
+def test_a_narrow_filter(ratio, where, matrix):
+    M, alpha, count = np.array(MATRICES[matrix]), 2.0**-8, 2**14
+    system = getattr(ol.gradient_descent(ol.coupling(M), alpha=alpha), where)(ct.tf(*ratio, True))
+    F = on_the_circle(*ratio, count)[:, None, None]
+    step = np.expm1(2j * np.pi * np.arange(count) / count)[:, None, None] * np.eye(2)
+    inside, outside = (F, 1) if where == "with_filter" else (1, F)
+    h = np.fft.ifft(outside * np.linalg.inv(step + alpha * inside * M), axis=0).real
+    assert abs(h[-100:]).max() < 1e-10 * abs(h).max()
+    squares, times = (h**2).sum(axis=(1, 2)), np.arange(0, 3000, 7)
+    assert ol.variance(system) == pytest.approx(squares.sum(), 1e-9)
+    for found, true in [
+        (ol.impulse_response(system, times), squares**0.5),
+        (ol.impulse_response(system, times, channels=[(1, 0)]), h[:, 1, 0]),
+        (ol.variance_response(system, times), squares.cumsum()),
+    ]:
+        assert found.kind == "exact"
+        assert abs(found.outputs - true[times]).max() < 1e-9 * abs(true).max()
+
+
+def test_a_plain_filter_with_two_outputs():
+    b, a = signal.ellip(10, 1, 40, 0.05)
+    A, B, C, D = signal.tf2ss(b, a)
+    one, two = ct.ss(A, B, C, D, True), ct.ss(A, B, [C[0], 2 * C[0]], [D[0], 2 * D[0]], True)
+    for figure in ol.h2_norm, ol.hinf_norm:
+        assert figure(two).kind == "exact"
+        assert figure(two) == pytest.approx(5**0.5 * figure(one), 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_real_and_complex_modes_that_both_need_exact_poles(seed):
+    links = nx.compose(nx.cycle_graph(6, nx.DiGraph), nx.gnm_random_graph(6, 8, seed, True))
+    net = ol.network(links, directed=True, leaders={0: 1})
+    system = ol.multi_agent(1 / s**2 / (1e-5 * s + 1), net, (1 + 2 * s) / (1e-4 * s + 1))
+    A, B, C = system.A, system.B, system.C
+    balanced, units = linalg.matrix_balance(A)
+    B, C = np.linalg.solve(units, B), C @ units
+    true = C @ linalg.solve_continuous_lyapunov(balanced, -B @ B.T) @ C.T
+    assert np.asarray(ol.covariance(system)) == pytest.approx(true, 1e-6)
+    peak = ol.hump(system)
+    assert peak == pytest.approx(np.linalg.norm(linalg.expm(A * peak.step), 2), 1e-6)
+
+
+@pytest.mark.parametrize("dt", [0.05, 0.02, 0.005])
+def test_the_nyquist_count_of_a_sampled_double_integrator(dt):
+    G = (s + 0.05) / s**2 / (s + 1) / (s**2 + 2 * s + 4)
+    assert ol.nyquist_response(G.sample(dt)).count == ol.nyquist_response(G).count == 0
