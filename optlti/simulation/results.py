@@ -208,6 +208,12 @@ class Simulation(Trajectory):
                     f"The first half of {self.steps:,} steps is too short to reach the steady "
                     f"state. Give steps={2 * needed} or more, or choose `burn_in` yourself."
                 )
+            if not self._experiment and steady.remembers(self._stretches):
+                raise ValueError(
+                    "The run is not steady: each trial remembers for longer than the rate allows, "
+                    "so f is flatter than the problem's m, or has several minima. Build the "
+                    "method on a wider `interval`, or give more `steps`."
+                )
         return steady.estimate(self._stretches, self._edges)
 
     @cached_property

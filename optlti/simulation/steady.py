@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
+from scipy.stats import spearmanr
 
 from optlti.core.checks import Array
 from optlti.core.value import Value
@@ -53,6 +54,19 @@ class TimeScale:
         period = self.period if length >= 2 * count * self.period else 1
         whole = np.arange(2 * count + 1) * (length // period) // (2 * count)
         return burn_in + length % period + whole * period
+
+
+def remembers(halves: Array) -> bool:
+    """Return whether the trials that are high in one stretch plainly stay so in the next.
+
+    Stretches of several time constants have a correlation well below 0.15. This is Fisher's test
+    of that, on the ranks.
+    """
+    pairs = halves.reshape(-1, 2)
+    if len(pairs) < 8 or not np.ptp(pairs, axis=0).all():
+        return False
+    chance = math.tanh(math.atanh(0.15) - ndtri(1e-4) / math.sqrt(len(pairs) - 3))
+    return bool(spearmanr(pairs).statistic > chance)
 
 
 def estimate(halves: Array, edges: Array) -> Value:

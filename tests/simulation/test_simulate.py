@@ -301,3 +301,11 @@ def test_plots_show_the_run_over_its_prediction():
 def test_refusals(system, options, message):
     with pytest.raises((TypeError, ValueError, OverflowError), match=message):
         ol.simulate(system, **options)
+
+
+@pytest.mark.parametrize("least", [0.003, 0])
+def test_no_variance_is_given_on_a_function_far_flatter_than_the_problem(least):
+    system, H = ol.gradient_descent(ol.interval(1, 10)), np.diag([least, 10])
+    run = ol.simulate(system, gradient=H.dot, minimizer=[0, 0], vectorized=True, trials=200)
+    with pytest.raises(ValueError, match="not steady"):
+        print(run.variance)
