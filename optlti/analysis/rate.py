@@ -64,10 +64,14 @@ def rate(system: LTI | ArrayLike, *, dt: float | None = None, engine: str = "aut
     >>> print(f"{ol.rate(ol.gradient_descent(ol.interval(1, 1e14))).gap:.12e}")
     2.000000000000e-14
     """
-    worst = slowest(as_lti(system, dt), engine)
-    growth = worst.value if worst.value < 709 else math.inf
-    result = Rate(math.exp(growth), worst.kind, worst.error, worst.eigenvalue, worst.engine)
-    result.gap, result.growth = -math.expm1(growth), worst.value
+    return rate_of(slowest(as_lti(system, dt), engine))
+
+
+def rate_of(growth: Maximum) -> Rate:
+    """Return the rate with this logarithm, which keeps its digits where a float would not."""
+    log = growth.value if growth.value < 709 else math.inf
+    result = Rate(math.exp(log), growth.kind, growth.error, growth.eigenvalue, growth.engine)
+    result.gap, result.growth = -math.expm1(log), growth.value
     return result
 
 

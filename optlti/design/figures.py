@@ -8,10 +8,11 @@ from functools import partial
 from optlti.analysis.hinf import hinf_norm
 from optlti.analysis.hump import hump
 from optlti.analysis.margins import margins
-from optlti.analysis.rate import Rate, rate
+from optlti.analysis.rate import Rate, rate, rate_of
 from optlti.analysis.settling import settling_time
 from optlti.analysis.variance import variance
 from optlti.core.value import Value
+from optlti.spectra.search import Maximum
 from optlti.systems.plain import Model
 from optlti.systems.system import System
 
@@ -56,8 +57,14 @@ def logarithm(name: str, value: float) -> float:
 
 
 def gap_of(model: Model, measures: Mapping[str, Measure]) -> float:
-    """Return 1 − ρ, to full relative precision."""
-    return -math.expm1(logarithm("rate", measures["rate"](model)))
+    """Return 1 − ρ to full relative precision, or in continuous time the decay −log ρ."""
+    growth = logarithm("rate", measures["rate"](model))
+    return -growth if model.isctime(strict=True) else -math.expm1(growth)
+
+
+def with_gap(gap: float, continuous: bool) -> float:
+    """Return the rate that has this `gap_of`."""
+    return rate_of(Maximum(-gap)) if continuous else max(1 - gap, 1e-300)
 
 
 def unit(name: str, level: float) -> float:
@@ -82,4 +89,6 @@ class Goal:
 
 def within(name: str, value: float, limit: float) -> bool:
     """Return whether a figure keeps its limit, but for the last bit."""
+    if isinstance(limit, Rate) and limit < 0.5:  # a fast flow's rate may round to zero
+        return logarithm(name, value) <= limit.growth * (1 - 4e-16)
     return value >= limit * (1 - 4e-16) if name in MARGINS else value <= limit * (1 + 4e-16)

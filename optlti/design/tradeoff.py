@@ -18,7 +18,7 @@ from optlti.core.progress import sweep
 from optlti.design.certified import CertifiedSearch
 from optlti.design.classical import CLASSICAL
 from optlti.design.family import Factory
-from optlti.design.figures import Goal, Measure, gap_of
+from optlti.design.figures import Goal, Measure, gap_of, with_gap
 from optlti.design.probes import is_isotropic
 from optlti.design.search import Search
 from optlti.plots.canvas import Canvas
@@ -47,7 +47,8 @@ class Front:
     systems : list of System
         The members; plain models, if the family's function returns those.
     rates, time_constants, variances : ndarray
-        The ρ, the 1/(1 − ρ) and the J of each; the certified ones, with ``certified=True``.
+        The ρ, the 1/(1 − ρ) and the J of each; the certified ones, with ``certified=True``. In
+        continuous time, the time constant is that of the slowest pole.
     """
 
     name: str
@@ -61,7 +62,7 @@ class Front:
 
     @property
     def time_constants(self) -> Array:
-        """T = 1/(1 − ρ) of each."""
+        """T = 1/(1 − ρ) of each, or in continuous time −1/log ρ."""
         return np.array([1 / gap_of(system, self._measures) for system in self.systems])
 
     @property
@@ -131,7 +132,7 @@ class Tradeoff:
     def plot(
         self, *, ax: Where = None, label: str | Sequence[str] | None = None, **style: Unpack[Style]
     ) -> ct.ControlPlot:
-        """Draw the variance against the time constant 1/(1 − ρ), with the named tunings.
+        """Draw the variance against the time constant, with the named tunings.
 
         Parameters
         ----------
@@ -163,7 +164,8 @@ class Tradeoff:
             spanned = np.concatenate([named.time_constants, *(curve.x for curve in curves)])
             T = np.geomspace(spanned.min(), spanned.max(), 100)
             bound = Curve(T, self.lower_bound(T), "lower bound")
-        return draw_fronts(curves, list(points), bound, canvas)
+        in_steps = all(front.systems[0].dt for front in self.fronts)
+        return draw_fronts(curves, list(points), bound, in_steps, canvas)
 
 
 @documented
@@ -183,7 +185,8 @@ def tradeoff(
     """Return, for each family, the least variance at each rate: min J subject to ρ ≤ r.
 
     A front runs from the family's fastest member to its quietest, or, where slower is always
-    quieter, to twice the time constant of tuned gradient descent or of the slowest family.
+    quieter, to twice the time constant of tuned gradient descent or of the slowest family. In
+    continuous time that end is 100 times the time constant of the slowest family.
 
     Parameters
     ----------
@@ -233,9 +236,7 @@ def tradeoff(
         kind(factory, ranges) for factory, (_, ranges) in zip(factories, families, strict=True)
     ]
     fastest, measures = list(map(_fastest, searches)), searches[0].measures
-    slowest = max(
-        min(1 / (problem.kappa + 1), *(gap_of(one, measures) / 2 for one in fastest)), 1e-15
-    )
+    slowest = min(_slowest_gap(one, measures, problem.kappa) for one in fastest)
     fronts = [
         _front(*pair, slowest, points, executor) for pair in zip(searches, fastest, strict=True)
     ]
@@ -258,21 +259,26 @@ def _fastest(search: Search) -> Model:
     return search.within_reach(found, "rate")
 
 
+def _slowest_gap(fastest: Model, measures: Mapping[str, Measure], kappa: float) -> float:
+    gap = gap_of(fastest, measures)
+    return max(min(1 / (kappa + 1), gap / 2), 1e-15) if fastest.dt else gap / 100
+
+
 def _front(
     search: Search, fastest: Model, slowest: float, points: int, executor: Executor | None
 ) -> Front:
     """Return the front from the fastest member down to the gap `slowest`."""
-    least, quietest = gap_of(fastest, search.measures), partial(_quietest, search)
-    last = quietest(1 - slowest) or fastest
+    least, quietest = gap_of(fastest, search.measures), partial(_quietest, search, not fastest.dt)
+    last = quietest(slowest) or fastest
     # The front is steepest beside the fastest member, so the rates crowd there.
     gaps = least * (gap_of(last, search.measures) / least) ** np.linspace(0, 1, points)[1:-1] ** 2
-    between = sweep(quietest, (1 - gaps).tolist(), executor, "trade-off")
+    between = sweep(quietest, gaps.tolist(), executor, "trade-off")
     kept = _undominated([fastest, *between, last], search.measures)
     return Front(display_name(fastest), kept, search.measures)
 
 
-def _quietest(search: Search, limit: float) -> Model | None:
-    return search.best(Goal("variance", {"rate": max(limit, 1e-300)}))
+def _quietest(search: Search, continuous: bool, gap: float) -> Model | None:
+    return search.best(Goal("variance", {"rate": with_gap(gap, continuous)}))
 
 
 def _named(factory: Factory, members: list[Model]) -> list[Model]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from optlti.analysis.rate import Rate
 from optlti.core import checks
 from optlti.core.docstrings import documented
 from optlti.core.value import Value
@@ -95,7 +96,8 @@ def tune(
     minimize : {"variance", "rate", "hinf", "hump", "settling"}
         The figure to minimize.
     rate, settling, hump, variance, hinf : float, optional
-        Upper limits. The settling time is to 1%.
+        Upper limits. The settling time is to 1%. The `rate` of another system serves as a limit
+        even where it rounds to zero, as that of a fast flow does.
     gain_margin, phase_margin, delay_margin : float, optional
         Lower limits on the `margins` of an optlti system: a factor, degrees, and steps or a time.
     bounds : dict, optional
@@ -143,7 +145,7 @@ def tune(
     checks.option("minimize", minimize, QUANTITIES)
     asked = rate, variance, hinf, hump, settling, gain_margin, phase_margin, delay_margin
     limits = {
-        name: checks.positive(name, limit)
+        name: limit if name == "rate" and isinstance(limit, Rate) else checks.positive(name, limit)
         for name, limit in zip(MEASURES, asked, strict=True)
         if limit is not None
     }

@@ -18,6 +18,7 @@ def draw_fronts(
     fronts: Sequence[Curve],
     named: Sequence[tuple[float, float, str]],
     bound: Curve | None,
+    in_steps: bool,
     canvas: Canvas,
 ) -> ct.ControlPlot:
     """Draw variance against time constant: fronts, named points, and what no method can reach."""
@@ -28,7 +29,8 @@ def draw_fronts(
         ax.plot(bound.x, bound.y, color="0.5", linestyle="--", linewidth=1, label=bound.label)
         ax.axvline(bound.x[0], color="0.5", linestyle="--", linewidth=1)
     canvas.pens = [{"marker": ".", "markersize": 3} | pen for pen in canvas.pens]
-    plot = draw_curves(fronts, canvas, r"time constant $1/(1-\rho)$", "variance $J$", "xy")
+    xlabel = "time constant" + r" $1/(1-\rho)$" * in_steps
+    plot = draw_curves(fronts, canvas, xlabel, "variance $J$", "xy")
     return canvas.finish(plot.lines[:, 0], **below(ax))
 
 

@@ -157,3 +157,25 @@ def test_the_edge_of_stability_for_a_batch():
         assert mean_square_rate(edge, beta, 2) == pytest.approx(1, abs=1e-9)
         np.testing.assert_array_equal(np.isfinite(values), lr < edge)
     assert found.plot().axes[0, 0].get_xlabel() == "learning rate"
+
+
+def test_a_front_does_not_depend_on_the_unit_of_time():
+    def front(w):
+        def agents(net, kp, kd):
+            plant, law = ct.tf(w * w, [1, 0, 0]), ct.tf([kd / w, kp], [0.05 / w, 1])
+            return ol.multi_agent(plant, net, law, noise="measurement")
+
+        ranges = dict.fromkeys(["kp", "kd"], (0.1, 1e3))
+        return ol.tradeoff(agents, ol.spectrum([1, 3]), bounds=ranges, points=4).fronts[0]
+
+    slow, fast = front(1), front(1e4)
+    poles = [ol.poles(system).real.max() for system in fast.systems]
+    assert len(poles) == 4 and fast.time_constants == pytest.approx(-1 / np.array(poles))
+    assert fast.time_constants * 1e4 == pytest.approx(slow.time_constants, 1e-3)
+    assert fast.variances[1:] / 1e4 == pytest.approx(slow.variances[1:], 1e-2)
+
+
+def test_a_rate_that_rounds_to_zero_is_a_limit():
+    limit, ranges = ol.rate([[-2000]], dt=0), {"alpha": (1, 1e6)}
+    best = ol.tune(ol.gradient_flow, [[1]], rate=limit, bounds=ranges, noise="gradient")
+    assert limit == 0 and best.alpha == pytest.approx(2000)
