@@ -85,7 +85,7 @@ class ExactLoop:
         ]
         return [(low, high) for low, high in stable if low < high]
 
-    @property
+    @cached_property
     def stable(self) -> bool:
         """Whether the loop is stable at every λ of its spectrum."""
         half = self.half_sensitivity

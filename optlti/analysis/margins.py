@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from optlti.spectra.search import LevelSet, Maximum
 from optlti.systems.plain import LTI
 from optlti.systems.rounded import MAX_EXACT_ORDER
 from optlti.systems.system import System
+
+Range: TypeAlias = tuple[float, float]
 
 #: The longest delay margin that is proved step by step, where stability can come and go.
 _STEPS = 64
@@ -115,8 +118,7 @@ def margins(system: LTI) -> Margins:
     disk             1.2
     delay              2
     """
-    if isinstance(system, System) and system.form.stable and not system.is_stable:
-        # A minibatch makes it diverge, and no range of λ describes that.
+    if isinstance(system, System) and _diverges(system):
         zero = Value(0, engine="modal")
         return Margins(False, None, [], zero, zero, zero, zero)
     loop = loop_of(system)
@@ -131,34 +133,53 @@ def margins(system: LTI) -> Margins:
     return found
 
 
-def margins_of(loop: Loop) -> Margins:
-    """Return the margins that follow from the crossovers of a loop."""
-    spectrum, stable, ranges = loop.spectrum, loop.stable, loop.stable_ranges
-    held, factors = list[tuple[float, float]](), None
+def _diverges(system: System) -> bool:
+    """Return whether a minibatch makes it diverge, which no range of λ describes."""
+    return system.signals.batch is not None and system.form.stable and not system.is_stable
+
+
+def one_margin(system: System, kind: str) -> Value:
+    """Return the "gain", "phase", "disk" or "delay" margin, without the cost of the others."""
+    if _diverges(system):
+        return Value(0, engine="modal")
+    return _gain(loop_of(system))[0] if kind == "gain" else _shift(loop_of(system), kind)
+
+
+def _gain(loop: Loop) -> tuple[Value, Range | None, list[Range] | None]:
+    """Return the gain margin, and the `stable_range` or the `stable_factors` that it ends."""
+    spectrum = loop.spectrum
     if isinstance(loop, ExactLoop) and not spectrum.is_positive:
         every = stable_factors(loop)
         _, most, lam = max((one for one in every if one[0] < 1), default=(0, 0, None))
-        factors = [one[:2] for one in every]
-        found = [Value(most, eigenvalue=lam, engine="modal")]  # type: ignore[arg-type]
-    else:
-        start = spectrum.L if stable else spectrum.m
-        held = [ends for ends in ranges if ends[0] < start and ends[1] > 0]
-        kind = "exact" if spectrum.kind_at_ends == "exact" else "lower bound"
-        found = [Value(held[-1][1] / spectrum.L if held else 0, kind, 0, spectrum.L, "modal")]
-    if stable:
-        phase, delay = _worst_shifts(loop)
-        found += map(_least, (phase, loop.peak_sensitivity(), delay))
-        if not loop.continuous and math.isfinite(time := found[-1]):
-            found[-1] = Value(_whole_steps(time), time.kind, time.error, time.eigenvalue, "modal")
-    else:
-        found += [Value(0, engine="modal")] * 3
+        gain = Value(most, eigenvalue=lam, engine="modal")  # type: ignore[arg-type]
+        return gain, None, [one[:2] for one in every]
+    start = spectrum.L if loop.stable else spectrum.m
+    held = max((x for x in loop.stable_ranges if x[0] < start and x[1] > 0), default=None)
+    kind = "exact" if spectrum.kind_at_ends == "exact" else "lower bound"
+    return Value(held[1] / spectrum.L if held else 0, kind, 0, spectrum.L, "modal"), held, None
+
+
+def _shift(loop: Loop, kind: str) -> Value:
+    """Return the phase, the disk or the delay margin."""
+    if not loop.stable:
+        return Value(0, engine="modal")
+    if kind == "disk":
+        return _least(loop.peak_sensitivity())
+    found = _least(_worst_phase(loop) if kind == "phase" else _worst_delay(loop))
+    if kind == "phase" or loop.continuous or math.isinf(found):
+        return found
+    return Value(_whole_steps(found), found.kind, found.error, found.eigenvalue, "modal")
+
+
+def margins_of(loop: Loop) -> Margins:
+    """Return the margins that follow from the crossovers of a loop."""
+    stable, ranges, (gain, held, factors) = loop.stable, loop.stable_ranges, _gain(loop)
+    found = [gain, *(_shift(loop, kind) for kind in ("phase", "disk", "delay"))]
     if not isinstance(loop, ExactLoop) or loop.system is None:
         errors = [max(loop.error, loop.range_error)] + [loop.error] * 3
         found = list(map(_plain, found, errors))
     gain, of_phase, disk, of_delay = found
-    return Margins(
-        stable, held[-1] if held else None, ranges, gain, of_phase, disk, of_delay, factors
-    )
+    return Margins(stable, held, ranges, gain, of_phase, disk, of_delay, factors)
 
 
 def _plain(margin: float, error: float) -> Value:
@@ -168,17 +189,23 @@ def _plain(margin: float, error: float) -> Value:
     return Value(margin, "estimate", margin * error if margin < math.inf else 0, engine="modal")
 
 
-def _worst_shifts(loop: Loop) -> tuple[Maximum, Maximum]:
-    """Return the largest reciprocals of the phase margin and of the delay margin."""
+def _worst_phase(loop: Loop) -> Maximum:
+    """Return the largest reciprocal of the phase margin."""
     if not loop.spectrum.is_positive:
-        of_delay = worst_reciprocal(loop, lambda size, turn: _delays(loop, size, turn)[1])
-        return worst_reciprocal(loop, partial(_phase, loop)), of_delay
+        return worst_reciprocal(loop, partial(_phase, loop))
     if isinstance(loop, ExactLoop) and loop.system is not None:
-        phase = LevelSet(_reciprocals(lambda lam: _phase(loop, lam)), lambda _: _turns(loop, 0))
-        return loop.spectrum.maximum(phase), _shortest_delay(loop)
-    shifts = _phase(loop, Exact(1)), _delays(loop, Exact(1))[1]
-    of_phase, of_delay = (Maximum(1 / shift if shift else math.inf) for shift in shifts)
-    return of_phase, of_delay
+        phase = LevelSet(_reciprocals(partial(_phase, loop)), lambda _: _turns(loop, 0))
+        return loop.spectrum.maximum(phase)
+    return Maximum(1 / shift if (shift := _phase(loop, Exact(1))) else math.inf)
+
+
+def _worst_delay(loop: Loop) -> Maximum:
+    """Return the largest reciprocal of the delay margin."""
+    if not loop.spectrum.is_positive:
+        return worst_reciprocal(loop, lambda size, turn: _delays(loop, size, turn)[1])
+    if isinstance(loop, ExactLoop) and loop.system is not None:
+        return _shortest_delay(loop)
+    return Maximum(1 / shift if (shift := _delays(loop, Exact(1))[1]) else math.inf)
 
 
 def _least(worst: Maximum) -> Value:

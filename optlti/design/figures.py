@@ -7,7 +7,7 @@ from functools import partial
 
 from optlti.analysis.hinf import hinf_norm
 from optlti.analysis.hump import hump
-from optlti.analysis.margins import margins
+from optlti.analysis.margins import one_margin
 from optlti.analysis.rate import Rate, rate, rate_of
 from optlti.analysis.settling import settling_time
 from optlti.analysis.variance import variance
@@ -34,9 +34,9 @@ def _margin(kind: str, model: Model) -> Value:
             f"{kind}_margin needs a loop, and a plain model does not say where its loop is. Return "
             "`multi_agent(plant, spectrum([1]), controller)`, which is the same closed loop."
         )
-    if "margins" not in model.results:
-        model.results["margins"] = margins(model)
-    return getattr(model.results["margins"], kind)
+    if (key := ("margin", kind)) not in model.results:
+        model.results[key] = one_margin(model, kind)
+    return model.results[key]
 
 
 #: The figures whose limits are lower ones.

@@ -21,23 +21,38 @@ _EVERY, _OCTAVES = 128, 16
 
 
 def gains(above: Array, below: Array) -> Array:
-    """Return the gain of each row above/below at both ends of the axis, and at its best crest."""
-    P, Q, k = _squared(above), _squared(below), np.arange(below.shape[1])
-    slope = _product(P[:, 1:] * k[1:], Q) - _product(P, Q[:, 1:] * k[1:])
-    nu = 1j * np.sqrt(roots(slope[:, :-1]).real.clip(0, 1e20))
-    powers = nu[:, :, None] ** k
-    crests = abs((powers @ above[:, :, None]) / (powers @ below[:, :, None]))
-    return np.c_[abs(above / below)[:, [0, -1]], crests.max(axis=(1, 2), initial=0)]
+    """Return the gain of each row above/below at both ends of the axis, and at its best two crests.
+
+    A crest that is missing, or far lower than the rest, is put at half the peak.
+    """
+    P, Q = _squared(above), _squared(below)
+    k = np.arange(P.shape[1])
+    slope = (_product(P[:, 1:] * k[1:], Q) - _product(P, Q[:, 1:] * k[1:]))[:, :-1]
+    x = roots(slope)
+    x = np.where(x.imag < 0, np.inf, x.real)  # rounding may have made a pair of two real ones
+    nu = x.clip(-1e10, 1e10) if np.iscomplexobj(below) else np.sqrt(x.clip(0, 1e20))
+
+    def gain(at: Array) -> Array:
+        powers = (1j * at[:, :, None]) ** np.arange(below.shape[1])
+        return abs((powers @ above[:, :, None]) / (powers @ below[:, :, None]))[..., 0]
+
+    # Between two turning points the gain is monotonic, so a crest is above both its neighbours.
+    places = np.sort(np.c_[nu, np.outer(np.ones(len(nu)), [-1e10 * np.iscomplexobj(below), 1e10])])
+    ends, values = abs(above / below)[:, [0, -1]], np.nan_to_num(gain(places))
+    is_crest = (values[:, 1:-1] > values[:, :-2]) & (values[:, 1:-1] >= values[:, 2:])
+    crests = np.sort(np.pad(values[:, 1:-1] * is_crest, ((0, 0), (2, 0))))[:, -2:]
+    top = np.maximum(ends.max(axis=1), crests[:, -1])
+    return np.c_[ends, np.maximum(crests, top[:, None] / 2)]
 
 
 def _squared(rows: Array) -> Array:
-    """Return |p(jν)|² as a polynomial in ν²."""
-    signs = (-1) ** np.arange(rows.shape[1])
-    return _product(rows, rows * signs)[:, ::2] * signs
+    """Return |p(jν)|² as a polynomial in ν, or in ν² if the rows are real."""
+    turned = rows * np.array([1, 1j, -1, -1j])[np.arange(rows.shape[1]) % 4]
+    return _product(turned, turned.conj()).real[:, :: 1 if np.iscomplexobj(rows) else 2]
 
 
 def _product(first: Array, second: Array) -> Array:
-    total = np.zeros((len(first), first.shape[1] + second.shape[1] - 1))
+    total = np.zeros((len(first), first.shape[1] + second.shape[1] - 1), first.dtype)
     for k, column in enumerate(first.T):
         total[:, k : k + second.shape[1]] += column[:, None] * second
     return total

@@ -15,6 +15,7 @@ from optlti.problems.spectrum import spectrum
 from optlti.problems.unsymmetric import rotations
 from optlti.spectra.base import Kernel, Spectrum
 from optlti.spectra.modes import Modes
+from optlti.systems.form import Form
 from optlti.systems.modal import ModalForm
 from optlti.systems.system import System
 
@@ -29,8 +30,11 @@ def is_isotropic(system: System) -> bool:
     )
 
 
-def coefficients(descending: Sequence[Polynomial], form: ModalForm, modes: Modes) -> Array:
+def coefficients(descending: Sequence[Polynomial], form: Form, modes: Modes) -> Array:
     """Return, ascending and with a row for each mode, coefficients that are affine in λ."""
+    if not isinstance(form, ModalForm):
+        parts = np.array([[float(c[0]), float(c[1])] for c in descending[::-1]])
+        return parts[:, 0] + modes.values[:, None] * parts[:, 1]
     at_m, at_L = (np.array([float(c(end)) for c in descending[::-1]]) for end in form.ends)
     return modes.blend(at_m, at_L)
 
@@ -100,11 +104,8 @@ class Probes:
         form, modes = system.form, self.many
         if form.order > stability.ORDER or not form.loop.is_siso:
             rows = stability.from_poles(np.linalg.eigvals(form.blocks(modes).A), form.continuous)
-        elif isinstance(form, ModalForm):
-            rows = coefficients(form.loop.routh, form, modes)
         else:
-            parts = np.array([[float(c[0]), float(c[1])] for c in form.loop.routh[::-1]])
-            rows = parts[:, 0] + modes.values[:, None] * parts[:, 1]
+            rows = coefficients(form.loop.routh, form, modes)
         if not form.loop.is_affine:
             rows = rows / (rows[:, -1] if form.continuous else rows.sum(axis=1))[:, None]
         if isinstance(form, ModalForm):

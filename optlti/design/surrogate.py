@@ -140,10 +140,10 @@ class Surrogate:
             if formula is None or probes.needs_formula:
                 return probes.summed(ByModes(point.system, "transfer", "modal").kernel(VARIANCE))
             return probes.summed(lambda modes: formula(point.x, modes))
-        if name == "hinf" and not isinstance(point.system.form, ModalForm):
-            return _peak_gains(point.system, probes.few)
         if name in self._floats and (found := self._in_floats(point, name, probes.few)) is not None:
             return np.log(np.maximum(found, 1e-30))
+        if name == "hinf" and not isinstance(point.system.form, ModalForm):
+            return _peak_gains(point.system, probes.few)
         count = len(probes.few) if name == "settling" else 1
         return np.full(count, self._measured(self._probed(point), name))
 
@@ -173,7 +173,6 @@ class Surrogate:
         if not (form.loop.is_scalar and form.order <= _SMALL):
             return None
         if name == "hinf":
-            assert isinstance(form, ModalForm)
             rows = (
                 coefficients(x, form, modes) for x in (form.loop.numerators[0], form.loop.routh)
             )

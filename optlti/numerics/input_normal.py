@@ -19,8 +19,8 @@ from optlti.numerics.triangular import Triangular, all_substituted
 #: Past this `cancellation`, other coordinates are worth their cost.
 _CANCELS = 3e3
 
-#: The bits of a first try and of a second, and those that are kept of each row's largest entry.
-_BITS, _KEPT = (640, 2560), 160
+#: The bits of each try, and the most that are kept of each row's largest entry.
+_BITS, _KEPT = (256, 768, 2560), 160
 
 Result = TypeVar("Result")
 
@@ -72,7 +72,7 @@ def covariances(A: Array, sides: Sequence[Array], continuous: bool, bits: int) -
         for _ in range(256):
             sums = [(X + step * X * step.transpose()).mid() for X in sums]
             step = (step * step).mid()
-            if (size := max(map(abs, step.entries()))) < Ball(2) ** -bits:
+            if (size := max(map(abs, step.entries()))) < Ball(2) ** (-bits // 2):
                 return [np.array(X.tolist()) for X in sums]
             if size > Ball(2) ** (4 * bits):
                 break
@@ -86,8 +86,8 @@ def whitened(matrix: Array, covariance: Array, bits: int) -> Array:
         root, S = BallMatrix(_cholesky(covariance, bits).tolist()), matrix.astype(object)
         S[:, :n] = (BallMatrix(S[:, :n].tolist()) * root).mid().tolist()
         S[:n] = root.solve(BallMatrix(S[:n].tolist()), algorithm="approx").tolist()
-        S[:n, :n] = _rounded(S[:n, :n])
-        S[:n, n:], S[n:, :n] = _rounded(S[:n, n:].T).T, _rounded(S[n:, :n])
+        S[:n, :n] = _rounded(S[:n, :n], kept := min(bits // 2, _KEPT))
+        S[:n, n:], S[n:, :n] = _rounded(S[:n, n:].T, kept).T, _rounded(S[n:, :n], kept)
     S[n:, n:] = exact.rationals(matrix[n:, n:])
     return S
 
@@ -105,11 +105,11 @@ def _cholesky(P: Array, bits: int) -> Array:
     return root
 
 
-def _rounded(rows: Array) -> Array:
+def _rounded(rows: Array, kept: int) -> Array:
     """Round balls to a grid for each row, which gives back the zeros."""
     found = exact.zeros(*rows.shape)
     for place, row in zip(found, rows, strict=True):
         digits, power = max(abs(x.mid()) for x in row).man_exp()
-        grid = Exact(2) ** int(np.clip(int(power) + digits.bit_length() - _KEPT, -1200, 500))
+        grid = Exact(2) ** int(np.clip(int(power) + digits.bit_length() - kept, -1200, 500))
         place[:] = [(x / grid + 0.5).mid().floor().mid().fmpq() * grid for x in row]
     return found

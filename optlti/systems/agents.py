@@ -1,6 +1,8 @@
 """Identical agents that are coupled through a problem's matrix."""
 
-from functools import reduce
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
 
 import control as ct
 import numpy as np
@@ -101,13 +103,29 @@ def _model(system: LTI | ArrayLike) -> Model | ArrayLike:
 
 
 def _realized(what: str, model: Model) -> Realization:
-    matrix, order = real_matrix(what, as_lti(model), "Give a real one.")
-    matrix, has_states = exact.rationals(matrix), isinstance(model, ct.TransferFunction) and order
-    if has_states and (usual := transfer.toolbox_form(model)) and usual.nstates == order:
-        return _in_coordinates_of(
-            exact.rationals(np.hstack([usual.A, usual.B])), matrix, order
-        ), order
-    return matrix, order
+    if isinstance(model := as_lti(model), ct.TransferFunction):
+        return _of_ratio(_Ratio((model.shape, model.dt, transfer.all_coefficients(model)), model))
+    matrix, order = real_matrix(what, model, "Give a real one.")
+    return exact.rationals(matrix), order
+
+
+@dataclass(frozen=True)
+class _Ratio:
+    """A transfer function that equals any other with the same key."""
+
+    key: Hashable
+    model: ct.TransferFunction = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _of_ratio(ratio: _Ratio) -> Realization:
+    """Realize an agent once for all the controllers that a search gives it."""
+    matrix, n = transfer.exact_form(ratio.model)
+    matrix = exact.rationals(matrix)
+    if n and (usual := transfer.toolbox_form(ratio.model)) and usual.nstates == n:
+        matrix = _in_coordinates_of(exact.rationals(np.hstack([usual.A, usual.B])), matrix, n)
+    matrix.flags.writeable = False
+    return matrix, n
 
 
 def _in_coordinates_of(rounded: Array, matrix: Array, n: int) -> Array:

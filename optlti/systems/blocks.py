@@ -233,7 +233,7 @@ class Blocks:
     @cached_property
     def cancellation(self) -> float:
         """How many times their coordinates magnify the rounding of the responses, if it matters."""
-        matters = self.sensitivity.max() > TRUSTED / 100
+        matters = self.sensitivity.max() > TRUSTED / 10
         return input_normal.cancellation(self.floats.in_complex(), self.B, self.C) if matters else 1
 
     @property

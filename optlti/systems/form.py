@@ -177,6 +177,24 @@ class PointBlocks(Blocks):
     def __getitem__(self, index: Array) -> Self:
         return type(self)(self._form, self.modes[index])
 
+    @property
+    def stable(self) -> Array:
+        """Stability needs far fewer digits of a pole than a response does."""
+        is_clear = abs(self.floats.poles.growth) > 2 * self._blur
+        is_clear &= self.sensitivity < 1e-6
+        return self.floats.poles.growth < 0 if is_clear.all() else super().stable
+
+    @property
+    def _nudge(self) -> float:
+        """How far rounding may have moved an eigenvalue."""
+        return 64 * EPS * self.modes.L
+
+    @property
+    def _blur(self) -> float:
+        """About how far that moves a pole."""
+        own = slice(self.order)
+        return float(np.abs(self._form.loop.slope[own, own].astype(float)).max() * self._nudge)
+
     def may_cross(self, which: Array, levels: Array) -> Array:
         return which[(self._crossings(which, levels) > 0).any(axis=1)]
 
@@ -196,13 +214,11 @@ class PointBlocks(Blocks):
 
     def _with_exact(self, poles: Poles, chosen: Array) -> Poles:
         poles = super()._with_exact(poles, chosen)
-        size = np.abs(self._form.loop.slope[: self.order, : self.order].astype(float)).max()
-        nudge = 64 * EPS * self.modes.L
         room = abs(poles.logs.real) - 64 * EPS * abs(poles.values.imag)
-        is_near = room <= size * nudge
+        is_near = room <= self._blur
         # A large gain need not move the pole by that much: a zero may hold it.
         for i in np.flatnonzero((is_near & (room > 0)).any(axis=1)).tolist():
-            other = type(self)(self._form, self._form.modes_at(self.modes.values[[i]] + nudge))
+            other = self._form.blocks(self._form.modes_at(self.modes.values[[i]] + self._nudge))
             is_near[i] &= room[i] <= abs(other.exact_poles(0).logs[:, None] - poles.logs[i]).min(0)
         poles.logs.real[is_near] = 0
         return poles

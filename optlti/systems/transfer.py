@@ -45,7 +45,7 @@ def polynomials(system: ct.TransferFunction) -> tuple[Polynomial, Polynomial]:
 
 def exact_form(system: ct.TransferFunction) -> tuple[Array, int]:
     """Return the exact [[A, B], [C, D]] and the order; a SISO system is in companion form."""
-    entries = tuple(_coefficients(system, entry) for entry in np.ndindex(system.shape))
+    entries = all_coefficients(system)
     if system.issiso():
         matrix = exact.companion(*_polynomials(entries[0]))
         rounded(matrix[-2:])
@@ -92,6 +92,11 @@ def _in_floats_if_exact(matrix: Array) -> Array:
     floats, used = np.zeros(matrix.shape), matrix.astype(bool)
     floats[used] = rounded(matrix[used])
     return floats if (exact.rationals(floats[used]) == matrix[used]).all() else matrix
+
+
+def all_coefficients(system: ct.TransferFunction) -> tuple[_Coefficients, ...]:
+    """Return those of each entry, row by row."""
+    return tuple(_coefficients(system, entry) for entry in np.ndindex(system.shape))
 
 
 def _coefficients(system: ct.TransferFunction, entry: tuple[int, ...]) -> _Coefficients:

@@ -179,3 +179,22 @@ def test_a_rate_that_rounds_to_zero_is_a_limit():
     limit, ranges = ol.rate([[-2000]], dt=0), {"alpha": (1, 1e6)}
     best = ol.tune(ol.gradient_flow, [[1]], rate=limit, bounds=ranges, noise="gradient")
     assert limit == 0 and best.alpha == pytest.approx(2000)
+
+
+def test_the_least_peak_gain_of_a_complex_mode_with_two_equal_crests():
+    values = 1 - np.exp(2j * np.pi * np.arange(1, 5) / 5)
+    points = 1j * np.linspace(-30, 30, 6001)
+
+    def peak(kp, kd):
+        below = np.polyval([0.05, 1, 0, 0], points) + np.outer(values, kp + kd * points)
+        return (1 / abs(below)).max()
+
+    def agents(net, kp, kd):
+        return ol.multi_agent(ct.tf(1, [0.05, 1, 0, 0]), net, ct.tf([kd, kp], 1))
+
+    ring = ol.network(nx.cycle_graph(5, nx.DiGraph), directed=True)
+    best = ol.tune(agents, ring, "hinf", bounds=dict.fromkeys(["kp", "kd"], (0.01, 1e3)))
+    kp, kd = best.parameters.values()
+    assert ol.hinf_norm(best) == pytest.approx(peak(kp, kd), 1e-4)
+    near = np.exp(np.random.default_rng(0).normal(0, 0.02, (40, 2)))
+    assert min(peak(kp * a, kd * b) for a, b in near) > peak(kp, kd) * (1 - 1e-4)
