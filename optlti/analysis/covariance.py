@@ -20,7 +20,8 @@ from optlti.core.docstrings import documented
 from optlti.core.figures import Figures
 from optlti.numerics.pairs import Mixing
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
-from optlti.systems.plain import LTI, Model, OneModel, as_list, as_lti
+from optlti.systems.indexed import with_modes
+from optlti.systems.plain import LTI, Model, OneModel, as_list
 
 
 @documented
@@ -57,7 +58,7 @@ def covariance(
     >>> ol.covariance(ol.gradient_descent([[1, 0], [0, 4]], alpha=0.25), diagonal=True).round(6)
     array([2.285714, 1.      ])
     """
-    parts = route(as_lti(system), engine, "transfer", whole=True)
+    parts = route(with_modes(system), engine, "transfer", whole=True)
     quantity = COVARIANCE
     if step is not None:
         time = checks.real("step", step) if parts.continuous else checks.whole("step", step)
@@ -173,5 +174,5 @@ def variance_response(
         last = whole.parts.horizon if T is None else T
         return response_of(system, whole, so_far, last, ["variance"], "variance", J)
 
-    results = ResponseList(one(as_lti(system)) for system in as_list(systems))
+    results = ResponseList(one(with_modes(system)) for system in as_list(systems))
     return results[0] if hasattr(systems, "dt") else results

@@ -18,7 +18,8 @@ from optlti.plots.curves import Curve, draw_gains
 from optlti.plots.style import Style
 from optlti.plots.toolbox import Where
 from optlti.systems.blocks import Blocks
-from optlti.systems.plain import LTI, as_list, as_lti, display_name
+from optlti.systems.indexed import with_modes
+from optlti.systems.plain import LTI, as_list, display_name
 
 #: The share by which a gain may lie off the line between its neighbours. The drawn line then
 #: strays by about a quarter of that.
@@ -101,7 +102,7 @@ def gain_response(system: LTI) -> GainCurve:
     >>> print(curve.omega[-1], curve.gain[-1].round(2))
     3.141592653589793 2550.25
     """
-    system = as_lti(system)
+    system = with_modes(system)
     parts, peak = route(system, "modal", "transfer"), hinf_norm(system)
     if np.isinf(peak):
         raise ValueError(

@@ -19,8 +19,9 @@ from optlti.numerics.poles import EPS
 from optlti.spectra.base import Kernel
 from optlti.spectra.search import LevelSet, Maximum, Objective
 from optlti.systems.blocks import Blocks
+from optlti.systems.indexed import with_modes
 from optlti.systems.modal import ModalForm
-from optlti.systems.plain import LTI, as_lti
+from optlti.systems.plain import LTI
 
 #: The most times that a peak is raised to a higher crest.
 _ROUNDS = 50
@@ -64,7 +65,7 @@ def hinf_norm(system: LTI, *, engine: str = "auto") -> PeakGain:
     >>> round(norm, 9), norm.frequency
     (2.0, 3.141592653589793)
     """
-    parts = route(as_lti(system), engine, "transfer")
+    parts = route(with_modes(system), engine, "transfer")
     worst = parts.remembered("hinf", lambda: peak_gain(parts))
     norm = PeakGain(worst.value, worst.kind, worst.error, worst.eigenvalue, worst.engine)
     norm.frequency = worst.detail

@@ -23,7 +23,8 @@ from optlti.plots.canvas import Canvas
 from optlti.plots.curves import Curve, draw_in_time
 from optlti.plots.style import Style
 from optlti.plots.toolbox import Where
-from optlti.systems.plain import LTI, Model, OneModel, as_list, as_lti, display_name
+from optlti.systems.indexed import with_modes
+from optlti.systems.plain import LTI, Model, OneModel, as_list, display_name
 
 
 class Response(ct.TimeResponseData):
@@ -223,7 +224,9 @@ def impulse_response(
     """
     if modes is not None and channels is not None:
         raise ValueError("Give `modes` or `channels`, not both.")
-    results = ResponseList(_one(as_lti(s), T, modes, channels, engine) for s in as_list(systems))
+    results = ResponseList(
+        _one(with_modes(s), T, modes, channels, engine) for s in as_list(systems)
+    )
     return results[0] if hasattr(systems, "dt") else results
 
 

@@ -14,7 +14,8 @@ from optlti.core.value import Value
 from optlti.numerics import pairs
 from optlti.numerics.poles import EPS
 from optlti.systems.blocks import Blocks
-from optlti.systems.plain import LTI, as_lti
+from optlti.systems.indexed import with_modes
+from optlti.systems.plain import LTI
 
 TOO_LARGE = "The system is stable, but its variance exceeds 1e308. Scale its input or its output."
 
@@ -51,7 +52,7 @@ def variance(system: LTI, *, engine: str = "auto") -> Value:
     >>> round(J, 6), J.engine
     (707.351756, 'control')
     """
-    return total_variance(route(as_lti(system), engine, "transfer"))
+    return total_variance(route(with_modes(system), engine, "transfer"))
 
 
 @documented

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -18,7 +18,7 @@ from optlti.problems import shaping
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
 from optlti.problems.quadratic import as_problem, with_decay
-from optlti.systems import parts, realization
+from optlti.systems import indexed, parts, realization
 from optlti.systems.form import Form
 from optlti.systems.lazy import LazyStateSpace
 from optlti.systems.minibatch import Batch
@@ -185,6 +185,19 @@ class System(LazyStateSpace):
         if basis is not None:
             checks.option("basis", basis, ("modal", "original"))
         return realization.realize(self.form, self.wiring, basis, self.dt, self.name)
+
+    def __getitem__(self, key: tuple[object, object]) -> ct.StateSpace:
+        part = super().__getitem__(key)
+        if self.algorithm.widths[1:] == (1, 1) and self.signals.batch is None and self.is_stable:
+            i = [self.output_index[label] for label in part.output_labels]
+            j = [self.input_index[label] for label in part.input_labels]
+            signals = Signals(
+                self.signals.noise + indexed.choice("B", j, self.ninputs),
+                self.signals.output + indexed.choice("C", i, self.noutputs),
+            )
+            build = cache(partial(System, self.method, self.problem, self.name, signals))
+            part._origin = indexed.Origin(self, i, j, build)
+        return part
 
     def mode(self, lam: complex) -> ct.StateSpace:
         """Return the closed loop of one mode.

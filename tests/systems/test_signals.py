@@ -336,3 +336,29 @@ def test_noise_on_the_average_alone_has_no_effect(hb):
     assert ol.variance(hb.with_noise(np.ones(34))) == ol.hinf_norm(hb.with_noise(np.ones(34))) == 0
     apart = ol.gradient_flow(np.diag([1, 2])).with_noise(nodes=0).with_output(nodes=1)
     assert ol.variance(apart) == ol.hinf_norm(apart) == 0
+
+
+@pytest.mark.parametrize("key", [np.s_[:, 2], np.s_[1, 3], np.s_[[3, 0], 1:], ("z[2]", "w[0]")])
+@pytest.mark.parametrize("directed", [False, True])
+def test_an_indexed_system_has_the_figures_of_its_matrices(key, directed):
+    links = nx.compose(nx.cycle_graph(5, nx.DiGraph), nx.DiGraph([(0, 2)]))
+    net = ol.network(links, directed=True) if directed else ol.network(links.to_undirected())
+    part = ol.momentum(net, 0.2, 0.1).with_noise(covariance=[1, 2, 3, 4, 5])[key]
+    plain = ct.ss(part.A, part.B, part.C, part.D, True)
+    for figure in (
+        ol.variance,
+        ol.hinf_norm,
+        ol.covariance,
+        ol.variance_by_source,
+        lambda one: ol.impulse_response(one, 20, channels=[(0, 0)]).outputs,
+        lambda one: ol.variance_response(one, 20).outputs,
+    ):
+        assert np.asarray(figure(part)) == pytest.approx(np.asarray(figure(plain)), 1e-9, 1e-14)
+    assert ol.gain_response(part).name == part.name
+    part.B *= 2
+    assert ol.variance(part) == pytest.approx(4 * ol.variance(plain))
+
+
+def test_an_indexed_system_keeps_the_digits_of_its_modes():
+    system = ol.heavy_ball(np.diag([1, 1e12]))
+    assert ol.variance(system[0, 0]) == pytest.approx(ol.variance(system) / 2, 1e-11)
