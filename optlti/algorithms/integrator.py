@@ -7,7 +7,7 @@ import numpy as np
 from optlti.algorithms.algorithm import Algorithm
 from optlti.core.checks import Array
 from optlti.numerics import exact
-from optlti.numerics.exact import Exact, Polynomial
+from optlti.numerics.exact import Polynomial
 
 _Z_MINUS_ONE = Polynomial([-1, 1])
 
@@ -68,18 +68,3 @@ def with_exact_integrator(algorithm: Algorithm) -> Algorithm:
             "no zero at z = 1."
         )
     return algorithm
-
-
-def rest_state(algorithm: Algorithm) -> Array:
-    """Return the exact state in which the method stands still at a zero gradient, with query 1."""
-    (A, _, C, _), count = algorithm.parts, algorithm.iterates
-    if count:  # a filter on the output has come to rest on the iterate too, if it can
-        later, gap = A[count:, :count].sum(axis=1), np.eye(len(A) - count, dtype=object)
-        if any(later) and exact.charpoly(A[count:, count:])(1):
-            later = exact.inverse(gap - A[count:, count:]) @ later
-        return exact.rationals(np.r_[np.ones(count), later])
-    moved = A if algorithm.continuous else A - np.eye(len(A), dtype=object)
-    equations = np.block([[moved, exact.zeros(len(A), 1)], [C[:1], np.array([[Exact(1)]])]])
-    (rows, pivots), state = exact.echelon(equations), exact.zeros(1, len(A))[0]
-    state[pivots] = rows[:, -1]
-    return state

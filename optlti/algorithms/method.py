@@ -6,14 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import null_space
 
 from optlti.algorithms import compose
 from optlti.algorithms.algorithm import Algorithm
 from optlti.algorithms.closed_loop import ClosedLoop
-from optlti.algorithms.integrator import rest_state
+from optlti.algorithms.rest import rest_state, still_states, with_filters
 from optlti.core.checks import Array
-from optlti.numerics.exact import charpoly
+from optlti.numerics.exact import charpoly, rationals
 from optlti.numerics.poles import exact_poles
 
 
@@ -84,19 +83,18 @@ class Method:
         if not self.is_agent:
             return rest_state(self.driven)[:, None].astype(float)
         # An agent's own outputs set its rest, whatever filters come after them.
-        own, whole = self.algorithm, self.driven
-        still = null_space(
-            whole.parts[0].astype(float) - np.eye(whole.order) * (not own.continuous)
-        )
-        if whole.order == 1:  # its output is all that there is to it
-            still = np.ones((1, 1))
-        seen = own.matrix[own.places[1], : own.order].astype(float) @ still[: own.order]
-        if not (abs(seen) > 1e-9 * abs(own.parts[2].astype(float)).max()).any():
+        own = self.algorithm
+        still, C = still_states(own), own.matrix[own.places[1], : own.order]
+        seen, terms = (C @ still).astype(float), (abs(C) @ abs(still)).astype(float)
+        if not (seen := seen * (abs(seen) > 1e-13 * terms)).any():
             raise ValueError(
                 "This agent has no integrator, so it rests only with an output of zero. Give "
                 'the start a row for each of its states or, for a hump, use start="any".'
             )
-        return still @ np.linalg.pinv(seen, rtol=1e-9)
+        # Of several such states, it takes the shortest.
+        units = np.linalg.inv(np.linalg.qr(still.astype(float), mode="r"))
+        mix = rationals(units @ np.linalg.pinv(seen @ units, rtol=1e-9))
+        return with_filters(self.driven, still @ mix).astype(float)
 
     @cached_property
     def drifts(self) -> bool:

@@ -200,7 +200,7 @@ def hump(
     >>> round(ol.hump([[-0.97, 25], [0, -0.3]], dt=0).peak, 5)
     15.25192
     """
-    model = as_lti(system, dt)
+    model, start = starts.unfiltered(as_lti(system, dt), start)
     parts = route(model, engine, "state", whole=start is not None)
     sides = starts.of(model, parts, start)
     if not parts.stable:

@@ -1,13 +1,13 @@
 """What the hump measures for each kind of start: the norm of left · Aᵏ · right."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from optlti.algorithms.integrator import rest_state
 from optlti.algorithms.method import Method
+from optlti.algorithms.rest import rest_state
 from optlti.analysis.reduction import Route
 from optlti.core import checks
 from optlti.core.checks import Array
@@ -35,6 +35,8 @@ class Start:
     lead: tuple[float, ...] = ()
     #: Where the sides span all nodes and treat them alike, the start of one node.
     each: "Start | None" = None
+    #: For a trajectory whose modes mix, the rows that read one node, and the state of each node.
+    nodes: tuple[Array, Array] | None = None
 
     @property
     def is_whole_state(self) -> bool:
@@ -59,6 +61,27 @@ class Start:
         """Return left and right for the system, or for one of its blocks with that many states."""
         identity = np.eye(order)
         return (identity, identity) if self.is_whole_state else (self.left, self.right)
+
+
+def unfiltered(system: Model, start: Any) -> tuple[Model, Any]:
+    """Return the system and the start without those filters that have no part in x_k."""
+    if (
+        start is None
+        or not isinstance(system, System)
+        or system.algorithm is system.method.algorithm
+    ):
+        return system, start
+    method, sets_all = system.method, isinstance(start, str) and start == "any"
+    if not isinstance(start, str):
+        count = system.algorithm.iterates
+        start = points(start, system.problem.labels, count or system.algorithm.order, count > 0)
+        sets_all = len(start) > 1
+    sets_all &= not system.algorithm.iterates
+    if not (method.smoothers or (method.colours and not sets_all)):
+        return system, start
+    method = replace(method, smoothers=(), colours=method.colours * sets_all)
+    bare = System(method, system.problem, system.name, system.signals)
+    return bare, start[: bare.algorithm.order] if sets_all and np.ndim(start) else start
 
 
 def of(system: Model, parts: Route, start: Any) -> Start:
@@ -129,7 +152,8 @@ def _of_method(system: System, start: Any) -> Start:
         )
     states = along[:, early:] @ given
     if modes is None:
-        return Start(np.kron(left, nodes), states.T.reshape(-1, 1), r"$\|x_k\|$", None, lead)
+        sides = np.kron(left, nodes), states.T.reshape(-1, 1)
+        return Start(*sides, r"$\|x_k\|$", None, lead, nodes=(left, states))
     return Start(left, states[..., None], r"$\|x_k\|$", modes, lead)
 
 

@@ -12,11 +12,12 @@ from optlti.analysis.tracing import cost_of
 from optlti.core.checks import Array, RoundingError
 from optlti.numerics import abreast, large_norms, snapshots
 from optlti.numerics.band_norms import BandNorm, in_order
-from optlti.numerics.large_norms import MixedNorm
+from optlti.numerics.large_norms import DenseNorm, MixedNorm
 from optlti.numerics.large_powers import LargePowers
 from optlti.numerics.large_responses import response_of
 from optlti.numerics.large_transient import LargeTransient
 from optlti.numerics.norms import spectral_norms
+from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import Poles
 from optlti.numerics.powers import Powers
 from optlti.numerics.shallow import shallow
@@ -37,16 +38,20 @@ def peaks(blocks: Blocks, start: Start) -> Array:
     (left, right), tolerance = start.sides(blocks.order), blocks.tolerance / 10
     if blocks.order == 1:
         return np.tile([spectral_norms((left @ right)[None])[0], 0], (len(blocks), 1))
-    if min(len(left), right.shape[1]) > _LARGE + len(blocks):
+    if _is_large(left, right, _LARGE + len(blocks) + 1):
         return np.array(
             [LargeTransient(response_of(one), tolerance).run() for one in _large(blocks, start)]
         )
-    form = blocks.state_schur
-    # The search carries the rows along. A smaller form may be exact, and need its slow poles last.
-    if min(len(left), blocks.order) > MAX_EXACT_ORDER:
-        form, left, right = form.transposed(), right.T, left.T
-    powers = Powers(form, left, right, coarse=blocks.order > 2)
+    powers = Powers(blocks.state_schur, left, right, coarse=blocks.order > 2)
     return np.column_stack(Transient(powers).peak(tolerance))
+
+
+def _is_large(left: Array, right: Array, fewest: int) -> bool:
+    """Return whether a response has so many rows and columns, or many states and rows.
+
+    A form with fewer states may be exact, and need its slow poles last.
+    """
+    return min(len(left), right.shape[1]) >= fewest or min(left.shape) > MAX_EXACT_ORDER
 
 
 def settling_times(blocks: Blocks, tol: float) -> Array:
@@ -95,7 +100,7 @@ def curve_of(blocks: Blocks, start: Start) -> Norms:
     """Return the norms at any times."""
     (left, right), n = start.sides(blocks.order), blocks.order
     powers: Powers
-    if len(blocks) == 1 and min(len(left), right.shape[1]) >= abreast.FEWEST:
+    if len(blocks) == 1 and _is_large(left, right, abreast.FEWEST):
         (one,) = _large(blocks, start, for_curve=True)
         powers, norms = one.powers, lambda times: abreast.norms(one, times)[None]
     else:
@@ -121,6 +126,11 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
         sides = start.of_one_node.sides(form.T.shape[-1])
         yield Snapshots(LargePowers(form, *sides, coarse), MixedNorm(mixing))
         return
+    if blocks.similar and start.nodes:
+        (form, mixing), (left, states) = blocks.similar, start.nodes
+        powers = LargePowers(form, left, (mixing.right @ states)[..., None], coarse)
+        yield Snapshots(powers, MixedNorm(Mixing(mixing.left, np.ones((len(states), 1)))))
+        return
     if blocks.spanned and start.of_one_node:
         form, span = blocks.spanned
         left, right = start.of_one_node.sides(form.T.shape[-1] // len(span.H))
@@ -130,7 +140,9 @@ def _large(blocks: Blocks, start: Start, for_curve: bool = False) -> Iterator[Sn
     left, right = start.sides(blocks.order)
     for i in range(len(blocks)):
         form, found = blocks.state_schur[i : i + 1], None
-        if blocks.order >= large_norms.LARGE and blocks.bases:
+        if right.shape[1] <= _LARGE + len(blocks):  # the search carries the rows along
+            found = Snapshots(LargePowers(form.transposed(), right.T, left.T, coarse), DenseNorm())
+        elif blocks.order >= large_norms.LARGE and blocks.bases:
             found = shallow(form, blocks.bases, left, right, coarse)
         elif (
             blocks.order >= large_norms.LARGE

@@ -197,6 +197,8 @@ def gains(left: Array | None, h: Array, right: Array, level: float | None = None
     """
     if left is None and h[0, 0].size == 1:  # the phases are an isometry too
         h = abs(h)
+    if left is not None and left.shape[1] * h.shape[2] < min(WIDE, right.shape[1] * h.shape[3]):
+        return gains(right, h.conj().mT, left, level)  # it is quicker to weigh the narrow side
     rows, found = len(h) if left is None else left.shape[1], np.full(h.shape[1], np.nan)
     if min(rows * h.shape[2], right.shape[1] * h.shape[3]) >= WIDE and np.isfinite(h).all():
         for run in _runs(np.arange(len(found)), 16 * h[:, 0].size):

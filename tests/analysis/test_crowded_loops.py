@@ -75,3 +75,33 @@ def test_real_and_complex_modes_that_both_need_exact_poles(seed):
 def test_the_nyquist_count_of_a_sampled_double_integrator(dt):
     G = (s + 0.05) / s**2 / (s + 1) / (s**2 + 2 * s + 4)
     assert ol.nyquist_response(G.sample(dt)).count == ol.nyquist_response(G).count == 0
+
+
+def companion(G):
+    return ct.ss(*signal.tf2ss(G.num[0][0], G.den[0][0]))
+
+
+@pytest.mark.parametrize("form", [companion, ct.ss], ids=["companion", "rounded"])
+@pytest.mark.parametrize(
+    ("plant", "law"),
+    [
+        (ct.tf(*ct.pade(75e-6, 3)) / (2e-3 * s + 0.5), 10 + 2500 / s),
+        (2 * ct.tf(*ct.pade(600, 6)) / (7200 * s + 1) / (900 * s + 1), 2 + 1 / (3600 * s)),
+        (1 / s**2 / (0.1 * s + 1), (1 + 2 * s) / (1 + s / 50)),
+    ],
+)
+def test_a_start_from_rest_does_not_depend_on_the_coordinates(plant, law, form):
+    """From rest at y = 1, an agent has the step response of its sensitivity."""
+    peak = ol.hump(ol.multi_agent(form(plant), [[0.25]], form(law)), start="rest")
+    times = np.linspace(0, 2 * peak.step or 10, 201)
+    true = ct.step_response(ct.feedback(1, ct.ss(plant) * ct.ss(law) / 4), times).outputs
+    assert peak == pytest.approx(abs(true).max(), 1e-8)
+    assert peak.curve(times)[1] == pytest.approx(abs(true), abs=1e-8)
+
+
+@pytest.mark.parametrize("start", ["rest", [1, -2], [[1, 0], [3, 1]]])
+@pytest.mark.parametrize("matrix", MATRICES)
+def test_a_filter_on_the_output_has_no_part_in_the_iterate(matrix, start):
+    system = ol.momentum(ol.coupling(MATRICES[matrix]), 0.05, 0.6)
+    filtered = system.with_output_filter(ct.tf(*signal.butter(6, 0.002), True))
+    assert ol.hump(filtered, start=start) == pytest.approx(ol.hump(system, start=start), 1e-12)

@@ -203,3 +203,21 @@ def test_a_slow_rise_down_an_uneven_chain(seed, held):
     identity = np.eye(2 * n)
     expected = highest(system, identity, identity, 1200 - 600 * system.dt)
     assert ol.hump(system, engine="modal") == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["chain", "digraph", "scaled"])
+@pytest.mark.parametrize("seed", range(2))
+def test_one_trajectory_of_many_nodes_whose_modes_mix(kind, seed):
+    rng, n = np.random.default_rng(seed), 150
+    M = np.eye(n) - 0.9 * np.eye(n, k=-1)
+    if kind == "digraph":
+        M = np.eye(n) + rng.normal(size=(n, n)) / 100
+    elif kind == "scaled":
+        M = rng.uniform(0.3, 1, (n, 1)) * (M + M.T) / 2
+    x, beta = [rng.normal(size=n), 3 * rng.normal(size=n)], 0.9 if kind == "scaled" else 0.6
+    peak = ol.hump(ol.momentum(ol.coupling(M), 0.2, beta), start=x)
+    for _ in range(3000):
+        x.append(x[-1] - 0.2 * M @ x[-1] + beta * (x[-1] - x[-2]))
+    norms = np.linalg.norm(x, axis=1)
+    assert peak.step == norms.argmax() > 1 and peak == pytest.approx(norms.max(), 1e-10)
+    assert peak.curve(np.arange(500))[1] == pytest.approx(norms[:500], abs=1e-10 * peak)
