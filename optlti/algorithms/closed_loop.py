@@ -149,12 +149,12 @@ class ClosedLoop:
 
     def _minimal(self) -> Self:
         """Drop the states that neither the noise nor the loop reaches, or that neither sees."""
-        S, n = exact.reachable(self._opened, self.order)
+        S, n = exact.reachable(self.opened, self.order)
         S, n = exact.reachable(S.T, n)
         return self._closed(S.T, n) if n else self
 
     @property
-    def _opened(self) -> Array:
+    def opened(self) -> Array:
         """[[A, B], [C, D]] with the signals of the loop last."""
         return np.block([[self.constant, self._left], [self._right, self._direct]])
 
@@ -180,7 +180,7 @@ class ClosedLoop:
             with exact.precision(bits):
                 size = (query @ by_noise * query).sum() * abs(lam) ** 2
                 total = total + by_noise + by_loop * size
-        other = self._closed(input_normal.whitened(self._opened, total, bits), n)
+        other = self._closed(input_normal.whitened(self.opened, total, bits), n)
         if self.is_siso:
             other._polynomials = self._polynomials
         return other

@@ -79,9 +79,9 @@ class Method:
         return self.output == "y"
 
     def rest_states(self) -> Array:
-        """Return as columns the states in which it rests, with the iterate or an output at 1."""
+        """Return as columns the exact states in which it rests, with x or one output at 1."""
         if not self.is_agent:
-            return rest_state(self.driven)[:, None].astype(float)
+            return rest_state(self.driven)[:, None]
         # An agent's own outputs set its rest, whatever filters come after them.
         own = self.algorithm
         still, C = still_states(own), own.matrix[own.places[1], : own.order]
@@ -94,7 +94,7 @@ class Method:
         # Of several such states, it takes the shortest.
         units = np.linalg.inv(np.linalg.qr(still.astype(float), mode="r"))
         mix = rationals(units @ np.linalg.pinv(seen @ units, rtol=1e-9))
-        return with_filters(self.driven, still @ mix).astype(float)
+        return with_filters(self.driven, still @ mix)
 
     @cached_property
     def drifts(self) -> bool:

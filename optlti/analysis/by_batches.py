@@ -51,6 +51,7 @@ class ByBatches(ByPairs):
 
     def course(self, looser: float = 1.0) -> Course:
         """Return the moments on their way, with an error that may be `looser` by a factor."""
+        self._moments.require_sound_states()
         S, C = self._system.algorithm.matrix.astype(float), self.view_of_modes
         return Course(self._moments, S, self._modes, lambda: self._growth, C, looser)
 

@@ -19,6 +19,7 @@ from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.core.figures import Figures
 from optlti.numerics.pairs import Mixing
+from optlti.numerics.poles import TRUSTED
 from optlti.systems.blocks import MAX_SIMULATED, Blocks
 from optlti.systems.indexed import with_modes
 from optlti.systems.plain import LTI, Model, OneModel, as_list
@@ -159,7 +160,8 @@ def variance_response(
         whole = Responses(system, engine)
         J = whole.energy
         if sys.float_info.max == J or (
-            sys.float_info.min > J + J.error and whole.norms(whole.times(T), False)[0].any()
+            sys.float_info.min > J + J.error
+            and whole.norms(whole.times(T), False)[0].max() > whole.floor / TRUSTED
         ):
             raise OverflowError(
                 "The system's variance lies outside the range of a float. Scale its input or its "

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from optlti.analysis import sampling, starts
 from optlti.analysis.reduction import Quantity, Route
-from optlti.analysis.route import route
 from optlti.analysis.starts import Start
 from optlti.analysis.timebase import in_common_time
 from optlti.analysis.tracing import Trace, traced
@@ -200,9 +199,7 @@ def hump(
     >>> round(ol.hump([[-0.97, 25], [0, -0.3]], dt=0).peak, 5)
     15.25192
     """
-    model, start = starts.unfiltered(as_lti(system, dt), start)
-    parts = route(model, engine, "state", whole=start is not None)
-    sides = starts.of(model, parts, start)
+    model, parts, sides = starts.routed(as_lti(system, dt), start, engine)
     if not parts.stable:
         worst = Maximum(math.inf, math.inf)
     elif sides.modes is not None:

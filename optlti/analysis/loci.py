@@ -7,6 +7,8 @@ from optlti.core.checks import Array
 from optlti.core.progress import progress
 from optlti.numerics.powers import WORKSPACE
 from optlti.numerics.triangular import balanced, lapack_form, scaling, substituted
+from optlti.systems.blocks import Blocks
+from optlti.systems.cascade import in_sections
 from optlti.systems.plain import Model, real_matrix
 from optlti.systems.stored import stored_block
 from optlti.systems.system import System
@@ -26,11 +28,12 @@ class Loci:
             loop = algorithm.reading(algorithm.matrix[algorithm.places[0]]).closed()
             self.order, self._is_siso = loop.order, loop.is_siso
             opened, self._matrix = loop.at_each(np.array([0, reference]))
+            closed = Blocks(self._matrix[None], self.order, self.continuous)
+            if loop.is_siso and closed.is_crowded:
+                opened = self._close(in_sections(*loop.p, self.continuous))
         else:
             S, self.order = real_matrix("The loop", system, "Give a real one.")
-            self._matrix, self._is_siso = S.astype(float), system.issiso()
-            self._matrix[:, self.order :] *= -1
-            opened, self._matrix = self._matrix, self._closed(np.array([reference]))[0]
+            opened, self._is_siso = self._close(S), system.issiso()
         n = self.order
         if (
             n > 2
@@ -42,6 +45,13 @@ class Loci:
         self.count = 1 if self._is_siso else len(self._matrix) - n
         A = self._matrix[:n, :n]
         self._form = lapack_form(A[None] + 0j, self.continuous, scaling(A))
+
+    def _close(self, G: Array) -> Array:
+        """Take the loop from its [[A, B], [C, D]], and return it with its inputs negated."""
+        opened = self._matrix = G.astype(float)
+        opened[:, self.order :] *= -1
+        self._matrix = self._closed(np.array([self.reference]))[0]
+        return opened
 
     def _closed(self, gains: Array) -> Array:
         """Return the [[A, B], [C, D]] with so much more feedback, for each gain."""

@@ -146,7 +146,7 @@ def _growth(system: Model, L: float) -> _Growth:
         winding = Winding(loci)
         return _Growth(winding, winding.edge)
     speed = abs(loci.poles(np.array([loci.reference]))).max() or 1 if loci.continuous else 1
-    nu = speed * np.r_[np.geomspace(1e-8, 1e8, 160), np.tan(np.linspace(0.01, 1.56, 60))]
+    nu = speed * np.r_[np.geomspace(1e-8, 1e8, 640), np.tan(np.linspace(0.01, 1.56, 60))]
     points = loci(nu).ravel()
     points = points[abs(points) < 1e6 * L]
     edge = points[_by_poles(loci, points * (1 + 1e-15j)) < 1e-6 * speed]

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from optlti.algorithms.method import Method
-from optlti.algorithms.rest import rest_state
 from optlti.analysis.reduction import Route
+from optlti.analysis.route import route
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.numerics.exact import rationals
 from optlti.spectra.matrices.unsymmetric import deviations
 from optlti.spectra.modes import Modes
 from optlti.systems.blocks import Blocks
+from optlti.systems.coordinates import from_start
+from optlti.systems.iterate import sides_in_floats
 from optlti.systems.plain import Model
 from optlti.systems.system import System
 
@@ -63,98 +64,84 @@ class Start:
         return (identity, identity) if self.is_whole_state else (self.left, self.right)
 
 
-def unfiltered(system: Model, start: Any) -> tuple[Model, Any]:
+def routed(system: Model, start: Any, engine: str) -> tuple[Model, Route, Start]:
+    """Return a system with the same hump from this start, its route, and what is measured there."""
+    if isinstance(system, System) and start is not None:
+        system, sides = _of_method(*_unfiltered(system, start))
+        return system, route(system, engine, "state"), sides
+    parts = route(system, engine, "state", whole=start is not None)
+    if start is not None:
+        sides = _of_plain(parts, start)
+        if parts.order and (other := from_start(parts.sample(1)[0][0], sides.right)):
+            parts = Route([other], parts.continuous, parts.toolbox)
+            sides = Start(other.C[0], other.B[0], sides.symbol)
+        return system, parts, sides
+    identity, symbol = np.eye(parts.order), r"$\|e^{tA}\|$" if parts.continuous else r"$\|A^k\|$"
+    return system, parts, Start(identity, identity, symbol)
+
+
+def _unfiltered(system: System, start: Any) -> tuple[System, Any]:
     """Return the system and the start without those filters that have no part in x_k."""
-    if (
-        start is None
-        or not isinstance(system, System)
-        or system.algorithm is system.method.algorithm
-    ):
+    method, count = system.method, system.algorithm.iterates
+    if not (method.smoothers or method.colours):
         return system, start
-    method, sets_all = system.method, isinstance(start, str) and start == "any"
     if not isinstance(start, str):
-        count = system.algorithm.iterates
         start = points(start, system.problem.labels, count or system.algorithm.order, count > 0)
-        sets_all = len(start) > 1
-    sets_all &= not system.algorithm.iterates
-    if not (method.smoothers or (method.colours and not sets_all)):
-        return system, start
+    sets_all = not count and (start == "any" if isinstance(start, str) else len(start) > 1)
     method = replace(method, smoothers=(), colours=method.colours * sets_all)
     bare = System(method, system.problem, system.name, system.signals)
     return bare, start[: bare.algorithm.order] if sets_all and np.ndim(start) else start
 
 
-def of(system: Model, parts: Route, start: Any) -> Start:
-    """Return what the hump of a system measures from this start."""
-    if start is None:
-        identity = np.eye(parts.order)
-        return Start(identity, identity, r"$\|e^{tA}\|$" if parts.continuous else r"$\|A^k\|$")
-    return _of_method(system, start) if isinstance(system, System) else _of_plain(parts, start)
-
-
-def exact_sides(method: Method) -> tuple[Array, dict[str, Array]]:
-    """Return the row that reads x_k from the state, and the columns that span each named start."""
-    algorithm = method.driven
-    given = rationals(np.eye(algorithm.order))[:, : algorithm.iterates or None]
-    return _reading(method), {"rest": rest_state(algorithm)[:, None], "any": given}
-
-
-def _reading(method: Method) -> Array:
-    """Return the rows that read x_k. Filters on the noise or the output have no part in it."""
-    algorithm, order = method.algorithm, method.driven.order
-    if algorithm.iterates:
-        return rationals(np.eye(1, order))
-    gradient, output = algorithm.places
-    output = gradient if method.output == "velocity" else output
-    if any(algorithm.matrix[output, gradient].flat):
-        raise ValueError(
-            "This system's output depends on the gradient directly, and `start` follows a fixed "
-            "view of the state. Leave `start` out, or run `simulate(sys, start=..., sigma=0)`."
-        )
-    return algorithm.matrix[output, : algorithm.order] @ rationals(np.eye(algorithm.order, order))
-
-
-def _of_method(system: System, start: Any) -> Start:
+def _of_method(system: System, start: Any) -> tuple[System, Start]:
     """Return the sides for an optlti system, whose x_k is its oldest iterate or else its output."""
-    algorithm, problem, count = system.algorithm, system.problem, system.algorithm.iterates
-    left, given = _reading(system.method).astype(float), np.eye(algorithm.order)[: count or None]
-    nodes = np.eye(0 if problem.is_normal else problem.spectrum.size)
-    if isinstance(start, str):
-        right, symbol = given.T, r"worst $\|x_k\|$ from a unit state"
-        if checks.option("start", start, ("rest", "any")) == "rest":
-            right, symbol = system.method.rest_states(), r"worst $\|x_k\| / \|x_0\|$ from rest"
-        each = Start(left, right, symbol)
-        if problem.is_normal:
-            return each
-        if left.tolist() == right.tolist() == [[1]]:  # x_k is the whole state
-            return Start(nodes, nodes, symbol)
-        return Start(np.kron(left, nodes), np.kron(right, nodes), symbol, each=each)
-    if problem.n * algorithm.order**2 > MAX_TRAJECTORY:
+    algorithm, problem = system.algorithm, system.problem
+    given = rationals(np.eye(algorithm.order, algorithm.iterates or None))
+    if not isinstance(start, str):
+        return _of_point(system, start, given)
+    symbol = r"worst $\|x_k\|$ from a unit state"
+    if checks.option("start", start, ("rest", "any")) == "rest":
+        given, symbol = system.method.rest_states(), r"worst $\|x_k\| / \|x_0\|$ from rest"
+    system, left, right = sides_in_floats(system, given)
+    each = Start(left, right, symbol)
+    if problem.is_normal:
+        return system, each
+    nodes = np.eye(problem.spectrum.size)
+    if left.tolist() == right.tolist() == [[1]]:  # x_k is the whole state
+        return system, Start(nodes, nodes, symbol)
+    return system, Start(np.kron(left, nodes), np.kron(right, nodes), symbol, each=each)
+
+
+def _of_point(system: System, start: Any, given: Array) -> tuple[System, Start]:
+    """Return the same for one trajectory, of whose state the columns `given` may be set."""
+    order, problem, count = system.algorithm.order, system.problem, system.algorithm.iterates
+    if problem.n * order**2 > MAX_TRAJECTORY:
         raise ValueError(
             f"A trajectory of {problem.n:,} coordinates is past the limit of "
-            f'{MAX_TRAJECTORY // algorithm.order**2:,} for a proved peak. Use start="rest" or '
+            f'{MAX_TRAJECTORY // order**2:,} for a proved peak. Use start="rest" or '
             '"any" for the worst one, or run `simulate(sys, start=..., sigma=0)`.'
         )
-    x = points(start, problem.labels, len(given), spare=count > 0).T
+    x = points(start, problem.labels, given.shape[1], spare=count > 0).T
     if problem.samples is not None:
-        rest = 1 if count or x.shape[1] == 1 else system.method.rest_states()[:, 0]
+        rest = 1 if count or x.shape[1] == 1 else system.method.rest_states()[:, 0].astype(float)
         x = x - problem.minimizer[:, None] * rest
     if problem.is_normal:
         modes, along = problem.decompose(x)
     else:
         modes, along = None, deviations(x) if problem.is_network else x
-    early = max(along.shape[1] - len(given), 0)
+    early = max(along.shape[1] - given.shape[1], 0)
     lead = tuple(np.hypot.reduce(abs(along[:, :early]), axis=0))
-    if along.shape[1] == 1 and len(given := system.method.rest_states().T) > 1:
+    if along.shape[1] == 1 and (given := system.method.rest_states()).shape[1] > 1:
         raise ValueError(
-            f"One point does not set an agent with {len(given)} outputs. Give a row for each of "
-            f"its {algorithm.order} states."
+            f"One point does not set an agent with {given.shape[1]} outputs. Give a row for each "
+            f"of its {order} states."
         )
-    states = along[:, early:] @ given
-    if modes is None:
-        sides = np.kron(left, nodes), states.T.reshape(-1, 1)
-        return Start(*sides, r"$\|x_k\|$", None, lead, nodes=(left, states))
-    return Start(left, states[..., None], r"$\|x_k\|$", modes, lead)
+    system, left, right = sides_in_floats(system, given)
+    states, symbol = along[:, early:] @ right.T, r"$\|x_k\|$"
+    if modes is not None:
+        return system, Start(left, states[..., None], symbol, modes, lead)
+    sides = np.kron(left, np.eye(problem.spectrum.size)), states.T.reshape(-1, 1)
+    return system, Start(*sides, symbol, None, lead, nodes=(left, states))
 
 
 def points(start: Any, labels: Sequence[Any], needed: int, spare: bool) -> Array:

@@ -6,7 +6,6 @@ from functools import cached_property
 from optlti.algorithms.integrator import has_integrator
 from optlti.analysis.hump import hump
 from optlti.analysis.rate import Rate, rate
-from optlti.analysis.starts import exact_sides
 from optlti.analysis.variance import variance
 from optlti.certificates import cone
 from optlti.certificates.bracket import Bracket
@@ -21,6 +20,7 @@ from optlti.core.docstrings import documented
 from optlti.core.value import Value
 from optlti.numerics.exact import Exact, rational
 from optlti.problems.interval import IntervalProblem, interval
+from optlti.systems.iterate import exact_sides
 from optlti.systems.plain import display_name
 from optlti.systems.system import System, own_system
 

@@ -24,8 +24,10 @@ def pair(matrix: Array) -> Pair:
     """Return a matrix of floats, or of exact rationals, as a pair."""
     if matrix.dtype != object:
         return matrix, 0.0
-    rounded = matrix.astype(float)
-    return rounded, (matrix - exact.rationals(rounded)).astype(float)
+    rounded, rest = matrix.astype(float), np.zeros(matrix.shape)
+    used = rounded != 0
+    rest[used] = matrix[used] - exact.rationals(rounded[used])
+    return rounded, rest
 
 
 def product(left: Pair, right: Pair) -> Pair:

@@ -51,6 +51,10 @@ def rational(value: Any) -> Exact:
 
 def rationals(values: Any) -> Array:
     """Return an array of finite numbers as an object array of rationals."""
+    if isinstance(values, np.ndarray) and values.dtype == float and not values.all():
+        found = np.full(values.shape, Exact(0), dtype=object)
+        found[values != 0] = rationals(values[values != 0])
+        return found
     array = np.asarray(values, dtype=object)
     return np.array([rational(entry) for entry in array.flat], dtype=object).reshape(array.shape)
 

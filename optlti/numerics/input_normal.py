@@ -17,7 +17,7 @@ from optlti.numerics.exact import Ball, BallMatrix, Exact
 from optlti.numerics.triangular import Triangular, all_substituted
 
 #: Past this `cancellation`, other coordinates are worth their cost.
-_CANCELS = 3e3
+CANCELS = 3e3
 
 #: The bits of each try, and the most that are kept of each row's largest entry.
 _BITS, _KEPT = (256, 768, 2560), 160
@@ -29,14 +29,12 @@ def soundest(
     given: Result, measure: Callable[[Result], float], whiten: Callable[[int], Result]
 ) -> Result:
     """Return what is `given`, unless far less cancels once it is whitened with so many bits."""
-    if (before := measure(given)) > _CANCELS:
-        for bits in _BITS:
+    if (before := measure(other := given)) > CANCELS:
+        for bits in _BITS if before > 1e9 else _BITS[:1]:
             with suppress(OverflowError):  # too few bits may give anything
-                if 10 * measure(other := whiten(bits)) < min(before, 1e9):
-                    return other
-            if before < 1e9:  # it is not for want of bits
-                break
-    return given
+                if measure(other := whiten(bits)) <= CANCELS:
+                    break
+    return other if 10 * measure(other) < min(before, 1e9) else given
 
 
 @np.errstate(all="ignore")

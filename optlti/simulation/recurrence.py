@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from optlti.algorithms.method import Method
 from optlti.core.checks import Array
 from optlti.simulation.parameter import Extrapolation
 from optlti.simulation.schedules import Scheduled
@@ -62,7 +63,7 @@ class Recurrence:
             own = bare.matrix[bare.places[1]].astype(float)
             own = np.insert(own, [bare.order] * (algorithm.order - bare.order), 0, axis=1)
             iterate = list(map(_row, own.tolist()))
-        updates, rest = rows[: algorithm.order], method.rest_states
+        updates, rest = rows[: algorithm.order], partial(_rest, method)
         return cls(updates, query, iterate, output, count, rest, method.output, parameter)
 
     def weights(self, rows: list[Row], signals: range) -> Array:
@@ -82,6 +83,10 @@ class Recurrence:
         noise = len(self.updates) + len(self.query)
         entries = (weight for row in self.updates for index, weight in row if index >= noise)
         return max((float(np.abs(weight).max()) for weight in entries), default=0.0)
+
+
+def _rest(method: Method) -> Array:
+    return method.rest_states().astype(float)
 
 
 def _row(weights: Sequence[Any]) -> Row:

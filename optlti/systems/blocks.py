@@ -26,6 +26,9 @@ from optlti.spectra.modes import Modes
 #: python-control simulates an assembly of up to this many states, for this many steps in all.
 ASSEMBLED_STATES, MAX_SIMULATED = 256, 20_000
 
+#: The most states of a model that is realized anew, in long numbers.
+MOST_CROWDED = 48
+
 
 class Blocks:
     """Systems [[A, B], [C, D]] of one shape, real or complex, along the first axis of `matrices`.
@@ -235,6 +238,11 @@ class Blocks:
         """How many times their coordinates magnify the rounding of the responses, if it matters."""
         matters = self.sensitivity.max() > TRUSTED / 10
         return input_normal.cancellation(self.floats.in_complex(), self.B, self.C) if matters else 1
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether so much cancels that they are worth realizing anew, and they are small enough."""
+        return 2 < self.order <= MOST_CROWDED and self.cancellation > input_normal.CANCELS
 
     @property
     def is_lost(self) -> bool:

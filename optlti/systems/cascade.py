@@ -123,6 +123,12 @@ class Factors:
         return ordered
 
 
+def in_sections(d: Polynomial, n: Polynomial, continuous: bool) -> Array:
+    """Return the cascade of the exact zeros and poles of n/d, in which crowded ones do no harm."""
+    zeros, poles = (exact.nearest(exact.roots(p)) for p in (n, d))
+    return Factors(zeros, poles, float(n.leading_coefficient()), continuous).matrix()
+
+
 def _take(groups: list[Group], among: list[Group], root: complex) -> Group:
     """Remove from `groups`, and return, the one of `among` that is nearest to `root`."""
     nearest = min(among, key=lambda group: abs(group[0] - root))

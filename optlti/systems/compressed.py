@@ -109,13 +109,13 @@ def _spans(form: Form, M: sparse.csr_array, B: Array) -> tuple[Span, Span] | Non
     """Return the span of a few random columns, which shows soon if there is one, and that of B."""
     poles = form.blocks(form.spectrum.modes()).poles.half_plane()[0].ravel()
     nu = frequency.dense_grid(poles, 200, 5)[:-1]
-    above, below = ([float(c) for c in p.coeffs()[::-1]] for p in form.loop.p)
+    # In the half plane, since polynomials in z cancel beside the crowded poles of fast sampling.
+    above, below = ([float(c[power]) for c in form.loop.routh] for power in (0, 1))
 
     def curve(share: float) -> Array:
         x = 1j * (nu[:-1] + share * np.diff(nu))
-        s = x if form.continuous else (1 + x) / (1 - x)
         with np.errstate(all="ignore"):
-            return -np.polyval(above, s) / np.polyval(below, s)
+            return -np.polyval(above, x) / np.polyval(below, x)
 
     most = min(_MOST, len(B) // 3, MAX_DENSE_ENTRIES // B.size)
     if len(nu) > 5 * _RESONANCES or most < 8 or not (np.isfinite(curve(1)).all() and B.any()):

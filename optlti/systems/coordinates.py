@@ -5,15 +5,15 @@ from functools import partial
 import control as ct
 import numpy as np
 
+from optlti.algorithms.closed_loop import transfer_function
+from optlti.core.checks import Array
 from optlti.numerics import exact, input_normal
 from optlti.numerics.poles import EPS, TRUSTED
-from optlti.systems.blocks import Blocks
-from optlti.systems.plain import Model, coefficient_form
+from optlti.systems.blocks import MOST_CROWDED, Blocks
+from optlti.systems.cascade import in_sections
+from optlti.systems.plain import LTI, Model, as_lti, coefficient_form, factors_of, siso_matrix
 from optlti.systems.stored import stored_block, whole_block
 from optlti.systems.transfer import entrywise_form, loses_coefficients, toolbox_form
-
-#: The most states of a block that is given other coordinates.
-_MOST_WHITENED = 48
 
 
 def response_block(system: Model) -> Blocks:
@@ -22,6 +22,20 @@ def response_block(system: Model) -> Blocks:
         block: Blocks = stored_block(*entrywise_form(system), system.isctime(strict=True))
     else:
         block = whole_block(system)
+    return _sound(block)
+
+
+def from_start(block: Blocks, right: Array) -> Blocks | None:
+    """Return the block whose inputs set these starts, if that is better had in other states."""
+    n, (S,) = block.order, block.matrices
+    if np.iscomplexobj(right) or not (2 < n <= MOST_CROWDED and block.delicate[0]):
+        return None
+    S = np.hstack([S[:, :n], np.pad(right, ((0, len(S) - n), (0, 0)))])
+    given = stored_block(exact.rationals(S) if block.is_real else S, n, block.continuous)
+    return None if (other := _sound(given)) is given else other
+
+
+def _sound(block: Blocks) -> Blocks:
     if not _zeros_cancel(block):
         return block
     return input_normal.soundest(block, lambda one: one.cancellation, partial(_whitened, block))
@@ -29,9 +43,7 @@ def response_block(system: Model) -> Blocks:
 
 def _zeros_cancel(block: Blocks) -> bool:
     """Return whether a block's zeros leave of its crowded poles little but their rounding."""
-    if not (block.is_real and 2 < block.order <= _MOST_WHITENED):
-        return False
-    if not (block.delicate[0] and block.stable[0] and block.B.any() and block.C.any()):
+    if not (block.is_real and block.is_crowded and block.delicate[0] and block.stable[0]):
         return False
     if max(part.order for part in block.irreducible()) <= 2:  # a cascade of sections
         return False
@@ -44,6 +56,14 @@ def _whitened(block: Blocks, bits: int) -> Blocks:
     if not (found := input_normal.covariances(S[:n, :n], [S[:n, n:]], block.continuous, bits)):
         return block
     return stored_block(input_normal.whitened(S, found[0], bits), n, block.continuous)
+
+
+def filter_matrix(F: LTI | float, dt: float) -> Array:
+    """Return a filter's exact [[A, B], [C, D]], as a cascade if its poles crowd in its own form."""
+    matrix = siso_matrix("The filter", F, dt)
+    if stored_block(matrix, len(matrix) - 1, not dt).is_crowded and not factors_of(as_lti(F)):
+        return in_sections(*transfer_function(matrix), not dt)
+    return matrix
 
 
 def state_block(system: Model) -> Blocks:

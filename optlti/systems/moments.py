@@ -14,8 +14,9 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from optlti.algorithms.method import Method
-from optlti.core.checks import Array
+from optlti.core.checks import Array, RoundingError
 from optlti.numerics import pairs, positive
+from optlti.numerics.input_normal import cancellation
 from optlti.numerics.powers import Powers
 from optlti.numerics.structure import symmetric_root
 from optlti.problems.base import Problem
@@ -26,6 +27,9 @@ from optlti.systems.modal import form_of
 
 #: A rate below the exponential of this is as good as zero.
 _FASTEST = -18.0
+
+#: Past this `cancellation`, which they square, the moments lose digits as they are followed.
+_CROWDED = 1e5
 
 
 @dataclass
@@ -76,11 +80,25 @@ class Moments(Sampling):
     def _loop(self) -> Blocks:
         return self._unfiltered.blocks(self.frame.modes)
 
+    @property
+    def _query(self) -> Array:
+        return self._method.algorithm.parts[2][None, :1].astype(float)
+
+    def require_sound_states(self) -> None:
+        """Refuse a loop or a plant in whose own coordinates the moments can't be followed."""
+        if self._method.algorithm.iterates or self._unfiltered.order <= 2:
+            return
+        ends = self._unfiltered.end_blocks
+        if cancellation(ends.floats.in_complex(), ends.B, self._query) > _CROWDED:
+            raise RoundingError(
+                "The poles of this method crowd so in its coordinates that rounding decides its "
+                "moments on their way. Give its loop as a `scipy.signal.ZerosPolesGain`."
+            )
+
     def _gramian(self, growth: float) -> Array:
         """Return K for the responses from gradient to query, step k weighed by exp(−k·growth)."""
         loop, lam = self._loop, self.frame.modes.values[:, None, None]
-        query = self._method.algorithm.parts[2][None, :1].astype(float)
-        responses = Powers(loop.schur.damped(np.full(len(loop), growth)), query, loop.B * lam)
+        responses = Powers(loop.schur.damped(np.full(len(loop), growth)), self._query, loop.B * lam)
         K = pairs.steady(responses)[:, 0, :, 0]
         return K * (self.share * math.exp(-2 * growth))
 

@@ -12,18 +12,18 @@ from optlti.algorithms import compose
 from optlti.algorithms.algorithm import Algorithm
 from optlti.algorithms.method import Method
 from optlti.core import checks
-from optlti.core.checks import Array
 from optlti.core.docstrings import documented
 from optlti.problems import shaping
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
 from optlti.problems.quadratic import as_problem, with_decay
 from optlti.systems import indexed, parts, realization
+from optlti.systems.coordinates import filter_matrix
 from optlti.systems.form import Form
 from optlti.systems.lazy import LazyStateSpace
 from optlti.systems.minibatch import Batch
 from optlti.systems.modal import form_of
-from optlti.systems.plain import LTI, control_name, display_name, siso_matrix
+from optlti.systems.plain import LTI, control_name, display_name
 from optlti.systems.wiring import Signals, Wiring
 
 _PLAIN = Signals()
@@ -280,7 +280,7 @@ class System(LazyStateSpace):
         -------
         System
         """
-        matrix = self._filter(F)
+        matrix = filter_matrix(F, self.dt)
         change = partial(compose.filtered, filter_=matrix, which=compose.GRADIENT)
         colours = self.method.colours + (matrix,) * self.method.has_own_measurement_noise
         return self._varied("filtered", change, colours=colours)
@@ -297,7 +297,7 @@ class System(LazyStateSpace):
         -------
         System
         """
-        return self._varied("coloured", colours=(*self.method.colours, self._filter(F)))
+        return self._varied("coloured", colours=(*self.method.colours, filter_matrix(F, self.dt)))
 
     @documented
     def with_output_filter(self, F: LTI | float) -> "System":
@@ -319,7 +319,9 @@ class System(LazyStateSpace):
         >>> ol.rate(ol.heavy_ball(ol.interval(1, 9)).with_output_filter(average))
         0.9
         """
-        return self._varied("output filtered", smoothers=(*self.method.smoothers, self._filter(F)))
+        return self._varied(
+            "output filtered", smoothers=(*self.method.smoothers, filter_matrix(F, self.dt))
+        )
 
     def with_noise(
         self,
@@ -417,9 +419,6 @@ class System(LazyStateSpace):
         if is_same := ours == theirs and self.signals.is_like(other.signals):
             self.__dict__.update(wiring=other.wiring)
         return is_same
-
-    def _filter(self, F: LTI | float) -> Array:
-        return siso_matrix("The filter", F, self.dt)
 
     def _varied(
         self, suffix: str, change: Callable[[Algorithm], Algorithm] | None = None, **changes: Any

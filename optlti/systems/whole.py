@@ -30,8 +30,8 @@ from optlti.systems.wiring import Wiring
 #: The most states of such a block. Its powers take several gigabytes at that size.
 MAX_STATES = 4000
 
-#: The most states of one that is held in rationals.
-_MAX_EXACT = 1000
+#: The most entries of one that is held in rationals, apart from its zeros.
+_MAX_EXACT = 2_000_000
 
 #: Up to this many states, a Schur form is quicker whole than by nodes.
 _FEW = 128
@@ -197,14 +197,17 @@ def _deviations(order: int, n: int) -> LinearOperator:
 
 def _exactly(form: Form, M: Array, rounded: Array, rounding: float) -> Array:
     """Return the realization with its exact A, for modes that `rounding` would move that far."""
-    loop, own, states = form.loop, slice(form.order), form.order * len(M)
-    if rounding > 1e-2 or states > _MAX_EXACT or not loop.is_affine:
+    loop, n, (i, j) = form.loop, len(M), np.nonzero(M)
+    if rounding > 1e-2 or np.count_nonzero(rounded) > _MAX_EXACT or not loop.is_affine:
         raise RoundingError(
             "This system is so near instability, and its eigenvectors so nearly dependent, that "
             "rounding decides its response. Damp it more, or sample it more slowly; `rate`, "
             "`poles` and `margins` are not affected."
         )
-    matrix, identity = exact.rationals(rounded), np.eye(len(M), dtype=object)
-    moved = np.kron(loop.slope[own, own], exact.rationals(M))
-    matrix[:states, :states] = np.kron(loop.constant[own, own], identity) + moved
+    matrix, links = exact.rationals(rounded), exact.rationals(M[i, j])
+    for a, b in np.ndindex(form.order, form.order):
+        part = matrix[a * n : (a + 1) * n, b * n : (b + 1) * n]
+        part[range(n), range(n)] = exact.Exact(0)
+        part[i, j] = links * loop.slope[a, b]
+        part[range(n), range(n)] += loop.constant[a, b]
     return matrix

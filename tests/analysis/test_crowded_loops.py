@@ -8,6 +8,7 @@ import pytest
 from scipy import linalg, signal
 
 import optlti as ol
+from optlti.analysis.loci import Loci
 
 s = ct.tf("s")
 
@@ -105,3 +106,33 @@ def test_a_filter_on_the_output_has_no_part_in_the_iterate(matrix, start):
     system = ol.momentum(ol.coupling(MATRICES[matrix]), 0.05, 0.6)
     filtered = system.with_output_filter(ct.tf(*signal.butter(6, 0.002), True))
     assert ol.hump(filtered, start=start) == pytest.approx(ol.hump(system, start=start), 1e-12)
+
+
+def test_the_stable_region_of_crowded_poles():
+    """Its edge is where the loop is −1/λ."""
+    b, a = signal.cheby2(8, 40, 0.01)
+    agents = ol.multi_agent(ct.tf(b, a, True), [[1]], ct.tf(2.0**-8, [1, -1], True))
+    points = np.exp(2j * np.pi * np.arange(1, 2**7) / 2**14)
+    edge = -(points - 1) / on_the_circle(b, a, 2**14)[1 : 2**7] * 2**8
+    found = Loci(agents, 1.0)(np.tan(np.angle(points) / 2))[:, 0]
+    assert found[abs(edge) < 100] == pytest.approx(edge[abs(edge) < 100], 1e-9)
+
+
+@pytest.mark.parametrize("start", ["rest", [2.0]])
+def test_a_start_of_an_agent_with_crowded_poles(start):
+    agent, law = ct.tf(*signal.cheby2(8, 40, 0.01), True), ct.tf(2.0**-8, [1, -1], True)
+    peak = ol.hump(ol.multi_agent(agent, [[0.1]], law), start=start)
+    assert peak.kind == "exact" and peak < 2.1
+    assert peak.curve([0])[1] == pytest.approx(1 if start == "rest" else 2, 1e-10)
+
+
+def test_a_narrow_filter_under_a_minibatch():
+    rng, (b, a) = np.random.default_rng(0), signal.butter(6, 0.01)
+    data = ol.least_squares(rng.normal(size=(30, 3)), rng.normal(size=30))
+    descent = ol.gradient_descent(data, alpha=1e-3)
+    system = descent.with_filter(ct.tf(b, a, True)).with_minibatch(2)
+    curve = ol.variance_response(system, [100, 1000, 100_000]).outputs
+    assert 0 < curve[0] < curve[1] < curve[2] == pytest.approx(ol.variance(system), 1e-8)
+    loop = ct.ss(*signal.tf2ss(b, a), True) * ct.ss(1, 1, 1e-3, 0, True)
+    with pytest.raises(ValueError, match="ZerosPolesGain"):
+        ol.variance_response(ol.from_loop(loop, data).with_minibatch(2))

@@ -41,6 +41,16 @@ def drawn(seed):
     return LOOPS[seed % len(LOOPS)](network(rng, leaders=seed % 2))
 
 
+def test_finely_sampled_agents():
+    plant = (1.151 * s + 0.1774) / (s**3 + 0.739 * s**2 + 0.921 * s) * 20 / (s + 20)
+    law = 1 + 1 / (2 * s) + s / 2 / (s / 20 + 1)
+    net = network(np.random.default_rng(0), True, 120)
+    system = ol.multi_agent(ct.ss(plant).sample(1e-4), net, ct.ss(law).sample(1e-4, "tustin"))
+    J = ol.variance(system)
+    assert is_compressed(system)
+    assert J == pytest.approx(ol.covariance(system, diagonal=True).sum(), 1e-9)
+
+
 def power(system, t):
     A = system.A
     return np.linalg.matrix_power(A, int(t)) if system.dt else linalg.expm(A * t)

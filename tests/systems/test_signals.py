@@ -362,3 +362,14 @@ def test_an_indexed_system_has_the_figures_of_its_matrices(key, directed):
 def test_an_indexed_system_keeps_the_digits_of_its_modes():
     system = ol.heavy_ball(np.diag([1, 1e12]))
     assert ol.variance(system[0, 0]) == pytest.approx(ol.variance(system) / 2, 1e-11)
+
+
+def test_the_variance_curve_of_noise_that_no_output_sees():
+    rng, links = np.random.default_rng(0), nx.empty_graph(40, nx.DiGraph)
+    for i in range(1, 40):
+        links.add_edge(i, int(rng.integers(i)), weight=0.3)
+        if rng.random() < 0.5 and (j := int(rng.integers(40))) != i:
+            links.add_edge(i, j, weight=0.3)
+    leaf = max(i for i in links if not links.in_degree(i))
+    system = ol.momentum(ol.network(links, directed=True), 0.1, 0.5).with_noise(nodes=[leaf])
+    assert not ol.variance_response(system.with_output(np.eye(40)[1] - np.eye(40)[2])).outputs.any()
