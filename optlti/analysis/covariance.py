@@ -20,7 +20,8 @@ from optlti.core.docstrings import documented
 from optlti.core.figures import Figures
 from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import TRUSTED
-from optlti.systems.blocks import MAX_SIMULATED, Blocks
+from optlti.systems.blocks import Blocks
+from optlti.systems.handover import MAX_SIMULATED
 from optlti.systems.indexed import with_modes
 from optlti.systems.plain import LTI, Model, OneModel, as_list
 

@@ -19,6 +19,7 @@ from optlti.numerics.poles import EPS
 from optlti.spectra.base import Kernel
 from optlti.spectra.search import LevelSet, Maximum, Objective
 from optlti.systems.blocks import Blocks
+from optlti.systems.handover import conditioned
 from optlti.systems.indexed import with_modes
 from optlti.systems.modal import ModalForm
 from optlti.systems.plain import LTI
@@ -136,7 +137,7 @@ def _by_linfnorm(blocks: Blocks) -> Iterator[tuple[int, Array]]:
     """`control.linfnorm` can stop too low, so a peak must be attained and pass a level test."""
     if not (blocks.is_real and (linked := _linked(blocks)).any()):
         return
-    scaled = blocks.conditioned(feedthrough=True)
+    scaled = conditioned(blocks, feedthrough=True)
     for index, model in scaled:
         try:
             peak, omega = ct.linfnorm(model, blocks.tolerance / 30)

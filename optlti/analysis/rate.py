@@ -17,6 +17,7 @@ from optlti.numerics.poles import Poles
 from optlti.spectra.base import Kernel
 from optlti.spectra.search import LevelSet, Maximum, Objective
 from optlti.systems.blocks import Blocks
+from optlti.systems.handover import statespace
 from optlti.systems.modal import ModalForm
 from optlti.systems.moments import Moments
 from optlti.systems.plain import LTI, Model, as_lti
@@ -102,7 +103,7 @@ def by_poles(blocks: Blocks, slowest_only: bool = False) -> Iterator[tuple[int, 
     tolerance = blocks.tolerance / 10 if slowest_only else 1e-6
     if blocks.is_real and (sound := blocks.sensitivity <= tolerance).any():
         for index in np.flatnonzero(sound & ~blocks.scattered(slowest_only)).tolist():
-            yield index, ct.poles(blocks.statespace(index))
+            yield index, ct.poles(statespace(blocks, index))
 
 
 def _by_toolbox(blocks: Blocks) -> Iterator[tuple[int, Array]]:

@@ -27,7 +27,8 @@ from optlti.numerics.spill import may_spill
 from optlti.numerics.stepped import Stepped
 from optlti.numerics.turned import Mirrored, Turned
 from optlti.numerics.two_way import two_way
-from optlti.systems.blocks import MAX_SIMULATED, Blocks
+from optlti.systems.blocks import Blocks
+from optlti.systems.handover import MAX_SIMULATED, assembled
 from optlti.systems.plain import Model
 from optlti.systems.rounded import MAX_EXACT_ORDER
 
@@ -89,7 +90,7 @@ def by_impulse_response(blocks: Blocks, times: Array) -> Iterator[tuple[int, Arr
     inputs = blocks.B.shape[-1]
     if not blocks.order or inputs * len(grid) > MAX_SIMULATED or inputs > 16:
         return
-    for part, model in blocks.assembled(np.flatnonzero(blocks.trusted & blocks.stable)):
+    for part, model in assembled(blocks, np.flatnonzero(blocks.trusted & blocks.stable)):
         h = ct.impulse_response(model, grid, squeeze=False).y[..., wanted.astype(int)]
         h = h.reshape(len(part), -1, *h.shape[1:]).transpose(0, 3, 1, 2)
         if not blocks.continuous:

@@ -26,7 +26,8 @@ from optlti.numerics.spanned import Spanned, SpanNorm
 from optlti.numerics.time_scales import MAX_ORDER
 from optlti.numerics.transient import Transient
 from optlti.numerics.two_way import two_way
-from optlti.systems.blocks import MAX_SIMULATED, Blocks
+from optlti.systems.blocks import Blocks
+from optlti.systems.handover import MAX_SIMULATED, assembled
 from optlti.systems.rounded import MAX_EXACT_ORDER
 
 #: Matrices are searched one by one if their rows exceed their number by more than this.
@@ -170,7 +171,7 @@ def by_initial_responses(
     chosen = np.flatnonzero(n * horizons <= MAX_SIMULATED)
     if not len(chosen):
         return
-    for part, model in blocks.assembled(chosen[blocks.trusted[chosen]]):
+    for part, model in assembled(blocks, chosen[blocks.trusted[chosen]]):
         steps, starts = np.arange(horizons[part].max() + 1) // 1, np.tile(np.eye(n), len(part))
         states = np.array([ct.initial_response(model, steps, start).x for start in starts])
         powers = states.reshape(n, len(part), n, -1).transpose(1, 3, 2, 0)

@@ -14,6 +14,7 @@ from optlti.core.value import Value
 from optlti.numerics import pairs
 from optlti.numerics.poles import EPS
 from optlti.systems.blocks import Blocks
+from optlti.systems.handover import conditioned
 from optlti.systems.indexed import with_modes
 from optlti.systems.plain import LTI
 
@@ -102,7 +103,7 @@ def by_gram(blocks: Blocks) -> Iterator[tuple[int, Array]]:
     """Yield the steady covariance of each block for which `control.gram` can be trusted."""
     if not (blocks.order and blocks.is_real):
         return
-    scaled = blocks.conditioned(feedthrough=False)
+    scaled = conditioned(blocks, feedthrough=False)
     for index, model in scaled:
         C = model.C * (scaled.gains[index] * math.sqrt(scaled.speeds[index]))
         with np.errstate(all="ignore"):

@@ -1,14 +1,10 @@
 """A batch of small state-space systems, and how far floats can be trusted on it."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import control as ct
 import numpy as np
-import scipy.linalg
 from scipy.sparse.linalg import LinearOperator
 
 from optlti.core.checks import Array
@@ -20,11 +16,8 @@ from optlti.numerics.pairs import Mixing
 from optlti.numerics.poles import EPS, TRUSTED, Poles, from_roots
 from optlti.numerics.powers import Powers
 from optlti.numerics.rational_krylov import Span
-from optlti.numerics.triangular import Triangular, balanced, form_round, lapack_form, scaling, tamed
+from optlti.numerics.triangular import Triangular, form_round, lapack_form, scaling, tamed
 from optlti.spectra.modes import Modes
-
-#: python-control simulates an assembly of up to this many states, for this many steps in all.
-ASSEMBLED_STATES, MAX_SIMULATED = 256, 20_000
 
 #: The most states of a model that is realized anew, in long numbers.
 MOST_CROWDED = 48
@@ -320,83 +313,21 @@ class Blocks:
         """Return these blocks, but for any that are quickly shown to have no `crossings`."""
         return which
 
-    # The toolbox
+    # What the toolbox can be trusted with; see `handover`
 
     @property
     def trusted(self) -> Array:
         """Marks the blocks that a toolbox routine, given them as they are, gets to `tolerance`."""
         return (self.sensitivity <= self.tolerance) & self.is_real & (self.order > 0)
 
-    def statespace(self, index: int) -> ct.StateSpace:
-        """Return one block for python-control."""
-        return self._model(self.A[index], self.B[index], self.C[index], self.D[index])
-
-    def assembled(self, chosen: Array) -> Iterator[tuple[Array, ct.StateSpace]]:
-        """Yield runs of the blocks at these indices, and each run as one system.
-
-        Its blocks share the inputs, and have outputs of their own. Their D is left out. A
-        continuous one is balanced, as its exponential needs.
-        """
-        units = self.scales if self.continuous else np.ones((len(self), self.order))
-        A, B, C = balanced(self.A, units), self.B / units[..., None], self.C * units[:, None]
-        run = max(1, ASSEMBLED_STATES // self.order)
-        for part in (chosen[start : start + run] for start in range(0, len(chosen), run)):
-            moves, seen = (scipy.linalg.block_diag(*matrices[part]) for matrices in (A, C))
-            yield part, self._model(moves, np.vstack(list(B[part])), seen, 0)
-
-    def _model(self, A: Array, B: Array, C: Array, D: Array | int) -> ct.StateSpace:
-        if not B.size:  # states alone; python-control needs a signal on either side
-            B, C, D = np.zeros((len(A), 1)), np.zeros((1, len(A))), 0
-        dt = 0 if self.continuous else True
-        return ct.StateSpace(A, B, C, D, dt, name="block", remove_useless_states=False)
-
-    def conditioned(self, feedthrough: bool) -> "Conditioned":
-        """Return stable blocks in the form that suits a toolbox norm best.
-
-        With `feedthrough` it has their gain at each frequency, and else the H2 norm of all but D.
-        SLICOT's tolerances are absolute, so it must not see the user's units.
-        """
-        T, n = self.floats.T, self.order
-        speeds = 2.0 ** np.frexp(abs(T).max(axis=(1, 2)))[1] if self.continuous else np.ones(len(T))
-        (B, drive), (C, view) = unit(self.floats.inverse @ self.B), unit(self.C @ self.floats.basis)
-        if B.shape[-1] > n and not feedthrough:  # the same BBᵀ, as `control.gram` needs it
-            B = np.asarray(np.linalg.qr(B.mT, mode="r")).mT
-        with np.errstate(all="ignore"):
-            gains = drive / speeds * view
-            D = self.D / gains[:, None, None] if feedthrough else np.zeros((C @ B).shape)
-        scaled = Blocks(np.block([[T / speeds[:, None, None], B], [C, D]]), n, self.continuous)
-        fits = np.isfinite(gains) & np.isfinite(D).all(axis=(1, 2))
-        return Conditioned(scaled, gains, speeds, fits & self._suits(scaled, feedthrough))
+    def images(self, feedthrough: bool) -> "tuple[Blocks, Array, Array] | None":
+        """Return the blocks, gains and speeds of a `Conditioned`, if they can be had exactly."""
+        return None
 
     def confirms(self, gramian: Array, variance: float) -> bool:
         """Return whether the Gramian of a trusted, conditioned block gave the right variance."""
         return True
 
-    def _suits(self, conditioned: "Blocks", feedthrough: bool) -> Array:
+    def suits(self, conditioned: "Blocks", feedthrough: bool) -> Array:
         """Mark the blocks on whose conditioned form a toolbox norm can be trusted."""
         return conditioned.sensitivity <= self.tolerance
-
-
-@dataclass(frozen=True, eq=False)
-class Conditioned:
-    """Blocks G that stand for others, H(s) = gain·G(s/speed), and which a toolbox gets right.
-
-    A continuous G that stands for a discrete H is its image in the half plane.
-    """
-
-    blocks: Blocks
-    gains: Array
-    speeds: Array
-    trusted: Array
-
-    def __iter__(self) -> Iterator[tuple[int, ct.StateSpace]]:
-        """Yield the index and the model of each trusted block."""
-        for index in progress(np.flatnonzero(self.trusted).tolist(), "blocks"):
-            yield index, self.blocks.statespace(index)
-
-
-def unit(matrices: Array) -> tuple[Array, Array]:
-    """Return matrices scaled to a largest entry of one, and their sizes."""
-    sizes = abs(matrices).max(axis=(-2, -1), initial=0)
-    sizes = sizes + (sizes == 0)
-    return matrices / sizes[..., None, None], sizes

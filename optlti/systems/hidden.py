@@ -7,7 +7,8 @@ from slycot import tb01id
 from optlti.core.checks import Array
 from optlti.numerics.poles import EPS
 from optlti.numerics.triangular import balanced
-from optlti.systems.blocks import Blocks, unit
+from optlti.systems.blocks import Blocks
+from optlti.systems.handover import unit
 from optlti.systems.rounded import CORRECTABLE, MAX_EXACT_ORDER
 from optlti.systems.stored import stored_block
 

@@ -22,7 +22,7 @@ from optlti.spectra.base import Spectrum
 from optlti.spectra.modes import Modes
 from optlti.spectra.rational import RationalFunction
 from optlti.spectra.search import TIE
-from optlti.systems.blocks import Blocks, Conditioned
+from optlti.systems.blocks import Blocks
 from optlti.systems.form import Form, Weight
 
 #: Up to this order the variance is worked out as an exact rational function of λ.
@@ -228,13 +228,11 @@ class ModeBlocks(Blocks):
             return super().crossings(index, level)
         return np.array(self._form.gain_levels.frequencies(self.modes.exact(index), level))
 
-    def conditioned(self, feedthrough: bool) -> Conditioned:
+    def images(self, feedthrough: bool) -> tuple[Blocks, Array, Array] | None:
         """Map to the half plane and scale exactly, and round the companion form last."""
         loop, n = self._form.loop, self.order
-        if not loop.is_scalar:  # the toolbox needs a real Schur form
-            plain = Blocks(self.matrices, n, self.continuous)
-            plain.tolerance = self.tolerance
-            return plain.conditioned(feedthrough)
+        if not loop.is_scalar:
+            return None
         numerator = (
             loop.numerators[0] if feedthrough else [Polynomial(), *loop.proper_numerators[0]]
         )
@@ -250,8 +248,7 @@ class ModeBlocks(Blocks):
             S[n] = [float(c / gain) for c in (*(b[k] - b[0] * a[k] for k in range(1, n + 1)), b[0])]
             gains[index], speeds[index] = float(gain), float(speed)
         gains *= self._scale * (1 if feedthrough or self.continuous else math.sqrt(2))
-        images = Blocks(matrices, n, True)
-        return Conditioned(images, gains, speeds, self._suits(images, feedthrough))
+        return Blocks(matrices, n, True), gains, speeds
 
 
 class LowOrderBlocks(ModeBlocks):
@@ -281,6 +278,6 @@ class LowOrderBlocks(ModeBlocks):
     def schur(self) -> Triangular:
         return self.floats
 
-    def _suits(self, conditioned: Blocks, feedthrough: bool) -> Array:
+    def suits(self, conditioned: Blocks, feedthrough: bool) -> Array:
         """LAPACK solves a 2×2 companion form entry by entry, so it keeps even a tiny damping."""
         return abs(np.log10(-conditioned.A[:, 0, 0])) < (6 if feedthrough else 12)

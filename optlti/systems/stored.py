@@ -112,7 +112,7 @@ class Stored(Rounded):
         self._steady = steady = self._refined(first)
         return steady is not None and abs(variance / np.trace(steady) - 1) < self.tolerance / 10
 
-    def _suits(self, conditioned: Blocks, feedthrough: bool) -> Array:
+    def suits(self, conditioned: Blocks, feedthrough: bool) -> Array:
         quick = self.order + feedthrough * max(self.D.shape) // 2 <= _TOOLBOX_ORDER
         return quick & (self.sensitivity < 100 * self.tolerance)  # each norm is checked afterward
 

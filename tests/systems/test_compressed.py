@@ -48,7 +48,7 @@ def test_finely_sampled_agents():
     system = ol.multi_agent(ct.ss(plant).sample(1e-4), net, ct.ss(law).sample(1e-4, "tustin"))
     J = ol.variance(system)
     assert is_compressed(system)
-    assert J == pytest.approx(ol.covariance(system, diagonal=True).sum(), 1e-9)
+    assert ol.covariance(system, diagonal=True).sum() == pytest.approx(J, 1e-9)
 
 
 def power(system, t):
