@@ -116,6 +116,13 @@ def swing(n):
     return ol.multi_agent(1 / (s**2 + s / 50), ol.coupling(M))
 
 
+def vehicles(net, dt):
+    """A lag, a delay and a lead law, whose five poles crowd if they are sampled finely."""
+    parts = ct.tf(*ct.pade(0.02, 1)) / s**2 / (s / 30 + 1), (0.01 + s / 2) / (s / 100 + 1)
+    plant, law = (ct.ss(part).sample(dt, "tustin" if k else "zoh") for k, part in enumerate(parts))
+    return ol.multi_agent(plant, net, law)
+
+
 def structure(n):
     """Masses and springs in a row, whose damping ratios are about 0.001."""
     n //= 10
@@ -154,6 +161,8 @@ KINDS = {
     "circulant": (lambda n: ol.momentum(circulant(n), 0.02, 0.1).with_delay(1), 1),
     "planar": (planar, 1),
     "swing": (swing, 2),
+    "sampled": (lambda n: vehicles(ol.network(graph(n)), 1e-4), 1),
+    "sampled circulant": (lambda n: vehicles(circulant(n), 1e-4), 1),
     "structure": (structure, 0.2),
     "plain loop": (lambda n: plain(n)[0, 0], 0.2),
     "plain": (plain, 0.2),

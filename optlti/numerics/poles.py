@@ -51,6 +51,10 @@ class Poles:
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.values[index], self.logs[index], self.continuous)
 
+    def conjugate(self) -> Self:
+        """Return those of the conjugate systems."""
+        return type(self)(self.values.conj(), self.logs.conj(), self.continuous)
+
     @property
     def growth(self) -> Array:
         """The logarithm of each system's rate, which is negative if it is stable."""

@@ -1,7 +1,7 @@
 """A closed loop on eigenvalues that are all visited: complex ones, or those of a MIMO loop."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,9 @@ from optlti.systems.blocks import Blocks
 
 #: From this many modes, and up to this order, floats first rule out those that are plainly fast.
 _SCREENED, _SCREENED_ORDER = 65, 10
+
+#: The most modes whose exact poles are kept.
+_KEPT = 10_000
 
 
 class Weight(NamedTuple):
@@ -46,6 +49,8 @@ class Form:
         self.loop, self._given, self.weight = loop, spectrum, weight
         self.order, self.continuous = loop.order, loop.continuous
         self._weighted: dict[Weight, Self] = {}
+        #: By λ, the exact poles so far, which a curve would otherwise find on each of its passes.
+        self._known_poles: dict[Hashable, Poles] = {}
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -70,6 +75,14 @@ class Form:
         if weight not in self._weighted:
             self._weighted[weight] = type(self)(self.loop, self._given, weight)
         return self._weighted[weight]
+
+    def kept_poles(self, lam: Hashable, find: Callable[[], Poles]) -> Poles:
+        """Return the poles of a mode, which are found once unless there are very many."""
+        if (poles := self._known_poles.get(lam)) is None:
+            poles = find()
+            if len(self._known_poles) < _KEPT:
+                self._known_poles[lam] = poles
+        return poles
 
     def modes_at(self, values: Array) -> Modes:
         """Return any values of λ as modes."""
@@ -204,6 +217,12 @@ class PointBlocks(Blocks):
             return loop.matrix(rational(lam.real))[: self.order, : self.order]
         both = loop.with_conjugate(rational(lam.real), rational(lam.imag))
         return exact.complex_balls(both[::2, ::2], both[::2, 1::2])
+
+    def exact_poles(self, index: int) -> Poles:
+        lam, find = self.modes.values[index], partial(super().exact_poles, index)
+        if lam.imag >= 0:
+            return self._form.kept_poles(lam, find)
+        return self._form.kept_poles(lam.conj(), lambda: find().conjugate()).conjugate()
 
     def _form_round(self, index: int, floats: Poles) -> Triangular:
         if self.is_real or not self.creeping[index]:

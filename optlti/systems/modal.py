@@ -37,7 +37,6 @@ class ModalForm(Form):
         self.spectrum, self.ends = spectrum, (rational(spectrum.m), rational(spectrum.L))
         #: Whether p is monic and of degree one or two, so that its roots have closed forms.
         self.is_low_order = self.order <= 2 and loop.is_affine
-        self._exact_poles: dict[Exact, Poles] = {}
 
     def modes_at(self, values: Array) -> Modes:
         m, L = self.spectrum.m, self.spectrum.L
@@ -84,9 +83,8 @@ class ModalForm(Form):
         return LowOrder(at_m, at_L, self.continuous)
 
     def exact_poles(self, lam: Exact) -> Poles:
-        """Return the poles at any one λ, from the exact polynomial; those at the ends are kept."""
-        poles = self._exact_poles.get(lam) or exact_poles(self.loop.charpoly(lam), self.continuous)
-        return self._exact_poles.setdefault(lam, poles) if lam in self.ends else poles
+        """Return the poles at any one λ, from the exact polynomial."""
+        return self.kept_poles(lam, lambda: exact_poles(self.loop.charpoly(lam), self.continuous))
 
     @cached_property
     def unstable_ranges(self) -> list[tuple[Exact, Exact]]:
