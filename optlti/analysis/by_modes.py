@@ -19,6 +19,7 @@ from optlti.spectra.compression import joined, merged
 from optlti.spectra.modes import Modes
 from optlti.spectra.search import Maximum, Objective
 from optlti.systems.blocks import Blocks
+from optlti.systems.form import Form
 from optlti.systems.modal import ModalForm
 from optlti.systems.system import System
 
@@ -34,14 +35,20 @@ class ByModes(Route):
     def __init__(self, system: System, view: View, engine: str, sides: Sequence[Side] = ()) -> None:
         """Weigh each mode by those of the `sides` that are functions of the problem's matrix."""
         self._system, self._view, self._engine = system, view, engine
-        self.form = system.form.visible.weighted(*sides) if view == "transfer" else system.form
-        self.spectrum, self.continuous = self.form.spectrum, self.form.continuous
-        self.order = self.form.order
+        #: The form for what needs no blocks, and so no sound coordinates.
+        self._bare = form = system.form.visible if view == "transfer" else system.form
+        self.spectrum, self.continuous, self.order = form.spectrum, form.continuous, form.order
+        self._sides = sides
         self.is_enclosed = not self.spectrum.listable and self.spectrum.kind_inside != "exact"
         self.is_worst_case = not (self.spectrum.listable or self.is_enclosed)
 
     def __reduce__(self) -> tuple[type, tuple[System, View, str]]:
         return type(self), (self._system, self._view, self._engine)
+
+    @cached_property
+    def form(self) -> Form:
+        """The form whose blocks are taken."""
+        return self._bare.sound.weighted(*self._sides) if self._view == "transfer" else self._bare
 
     @cached_property
     def toolbox(self) -> bool:  # type: ignore[override]
@@ -51,11 +58,11 @@ class ByModes(Route):
 
     @property
     def stable(self) -> bool:
-        return self.form.stable
+        return self._bare.stable
 
     @property
     def passes_white_noise(self) -> bool:
-        return self.form.passes_white_noise
+        return self._bare.passes_white_noise
 
     @property
     def is_wide(self) -> bool:
@@ -108,7 +115,7 @@ class ByModes(Route):
             batches = self.form.batches(modes, quantity.size * self.order)
             return np.concatenate([quantity.kernel(blocks) for blocks in batches])
 
-        return quantity.formula(self.form) or kernel
+        return quantity.formula(self._bare.weighted(*self._sides)) or kernel
 
     def _guarded(self, quantity: Quantity) -> Kernel:
         """A search may stray between eigenvalues into an unstable stretch, which is infinite."""

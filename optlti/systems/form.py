@@ -139,14 +139,18 @@ class Form:
 
     @cached_property
     def visible(self) -> Self:
-        """The form that the norms see: without hidden unstable modes, and in sound coordinates."""
-        form = self if self.stable else self._of(self.loop.without_hidden_modes())
-        if form.order <= 2 or not form.stable:
-            return form
+        """The form that the norms see: this one, or if unstable, without its hidden modes."""
+        return self if self.stable else self._of(self.loop.without_hidden_modes())
+
+    @cached_property
+    def sound(self) -> Self:
+        """This form, or if its poles crowd, a whitened one with the same transfer function."""
+        if self.order <= 2 or not self.stable:
+            return self
         return soundest(
-            form,
+            self,
             lambda one: one.end_blocks.cancellation,
-            lambda bits: self._of(form.loop.whitened(np.unique(self._given.ends.values), bits)),
+            lambda bits: self._of(self.loop.whitened(np.unique(self._given.ends.values), bits)),
         )
 
     def _of(self, loop: ClosedLoop) -> Self:

@@ -49,7 +49,7 @@ def sides_in_floats(system: System, right: Array) -> tuple[System, Array, Array]
         k = n + width
         S = zeros(k + len(left), k + right.shape[1])
         S[:k, :k], S[:n, k:], S[k:, :n] = algorithm.matrix[:k, :k], right, left
-        if (other := (form := closed(S).form).visible) is not form:
+        if (other := (form := closed(S).form).sound) is not form:
             S = other.loop.opened
             rows, columns = (np.r_[:n, size - width : size, n : size - width] for size in S.shape)
             system, left, right = closed(S[np.ix_(rows, columns)]), S[n:-width, :n], S[:n, n:-width]
