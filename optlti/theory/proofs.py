@@ -118,15 +118,16 @@ def _of_block(block: Blocks, optimizer: Optimizer) -> tuple[float, OfParts]:
 
 
 def _of_modes(form: Form, spectrum: Spectrum, optimizer: Optimizer) -> float:
-    growth = optimizer.growth
+    growth, bar = optimizer.growth, 1.0
 
     def closed_form(blocks: Blocks) -> Array:
         return low_order(blocks.schur, growth)[0]
 
     def records(blocks: Blocks) -> Array:
         """Optimize the ends first; a mode that is shown not to be the worst counts as zero."""
+        nonlocal bar
         constants = np.where(blocks.poles.growth < growth, 0.0, np.inf)
-        bar, forms = 1.0, blocks.state_schur.in_complex()
+        forms = blocks.state_schur.in_complex()
         for index in np.roll(np.flatnonzero(constants == 0), 1):
             own, _ = optimizer(forms[index : index + 1], bar)
             if own > bar:
@@ -141,4 +142,4 @@ def _of_modes(form: Form, spectrum: Spectrum, optimizer: Optimizer) -> float:
         return max(1.0, float(kernel(spectrum.modes().upper_half).max()))
     objective = Objective(kernel)
     objective.budget = objective.budget if form.order <= 2 else 100
-    return max(1.0, spectrum.maximum(objective).value)
+    return max(spectrum.maximum(objective).value, bar)
