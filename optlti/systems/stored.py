@@ -74,13 +74,16 @@ class Stored(Rounded):
     def amplitudes(self) -> tuple[float, float]:
         if self.order <= 2 or not self.stable:
             return 0.0, 0.0
-        size, decay = self._size, self._decay
-        if self.units is not None:  # a state may be reached at one frequency and seen at another
-            size *= self.excess**2
-        elif self.delicate[0]:  # the form is exact, but its product with a side is rounded
-            size *= self._excess(self.schur.sensitivity()[0])
+        size, decay = self._size * self._magnified, self._decay
         is_confirmed = vars(self).get("_steady") is not None  # by its residual
         return 0.0 if is_confirmed else size / math.sqrt(decay), size / decay
+
+    @cached_property
+    def _magnified(self) -> float:
+        if self.units is not None:  # a state may be reached at one frequency and seen at another
+            return self.excess**2
+        # A delicate form is exact, but its product with a side is rounded.
+        return self._excess(self.schur.sensitivity()[0]) if self.delicate[0] else 1.0
 
     def reordered(self) -> "Stored":
         states = np.random.default_rng(0).permutation(self.order)
