@@ -7,7 +7,8 @@ from optlti.analysis.variance import VARIANCE
 from optlti.core.docstrings import documented
 from optlti.core.figures import Figures
 from optlti.systems.indexed import with_modes
-from optlti.systems.plain import LTI
+from optlti.systems.plain import LTI, as_lti
+from optlti.systems.system import System
 
 
 @documented
@@ -37,7 +38,10 @@ def variance_by_source(system: LTI, *, engine: str = "auto") -> Figures:
     >>> ol.variance_by_source(ol.gradient_flow(ol.network(nx.path_graph(3)))).round(6)
     array([0.277778, 0.111111, 0.277778])
     """
-    parts = route(with_modes(system), engine, "transfer", whole=True)
+    model = with_modes(system)
+    if isinstance(model, System) and model.algorithm.widths[1] > 1:  # it would sum an agent's own
+        model = as_lti(system)
+    parts = route(model, engine, "transfer", whole=True)
     if parts.passes_white_noise or not parts.stable:
         raise ValueError(
             "The system is unstable, or passes continuous white noise straight through, so its "

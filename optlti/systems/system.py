@@ -188,14 +188,12 @@ class System(LazyStateSpace):
 
     def __getitem__(self, key: tuple[object, object]) -> ct.StateSpace:
         part = super().__getitem__(key)
-        if self.algorithm.widths[1:] == (1, 1) and self.signals.batch is None and self.is_stable:
-            i = [self.output_index[label] for label in part.output_labels]
-            j = [self.input_index[label] for label in part.input_labels]
-            signals = Signals(
-                self.signals.noise + indexed.choice("B", j, self.ninputs),
-                self.signals.output + indexed.choice("C", i, self.noutputs),
-            )
-            build = cache(partial(System, self.method, self.problem, self.name, signals))
+        i = [self.output_index[label] for label in part.output_labels]
+        j = [self.input_index[label] for label in part.input_labels]
+        if self.is_stable and (
+            found := indexed.chosen(self.method, self.signals, self.wiring, i, j)
+        ):
+            build = cache(partial(System, found[0], self.problem, self.name, found[1]))
             part._origin = indexed.Origin(self, i, j, build)
         return part
 

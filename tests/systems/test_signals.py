@@ -373,3 +373,24 @@ def test_the_variance_curve_of_noise_that_no_output_sees():
     leaf = max(i for i in links if not links.in_degree(i))
     system = ol.momentum(ol.network(links, directed=True), 0.1, 0.5).with_noise(nodes=[leaf])
     assert not ol.variance_response(system.with_output(np.eye(40)[1] - np.eye(40)[2])).outputs.any()
+
+
+@pytest.mark.parametrize("key", [np.s_[:, 1], np.s_[3, 0], np.s_[1::2, 2:], np.s_[[0, 3], [2, 1]]])
+@pytest.mark.parametrize("kind", ["craft", "batch"])
+def test_indexed_mimo_agents_and_minibatches(key, kind):
+    rng = np.random.default_rng(0)
+    if kind == "craft":
+        craft = ct.ss(-np.eye(3) + rng.normal(size=(3, 3)) / 4, np.eye(3, 2), np.eye(2, 3), 0)
+        system = ol.multi_agent(craft, ol.network(nx.path_graph(3)), [[1, 0.5], [0, 2]])
+    else:
+        data = ol.least_squares(rng.normal(size=(20, 4)), rng.normal(size=20))
+        system = ol.sgd(data, 0.05, 0.5).with_minibatch(3)
+    part = system[key]
+    plain = ct.ss(part.A, part.B, part.C, part.D, part.dt)
+    for figure in (
+        ol.hinf_norm,
+        ol.covariance,
+        ol.variance_by_source,
+        lambda one: ol.variance_response(one, np.arange(9)).outputs,
+    ):
+        assert np.asarray(figure(part)) == pytest.approx(np.asarray(figure(plain)), 1e-9, 1e-14)
