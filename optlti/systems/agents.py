@@ -17,7 +17,7 @@ from optlti.core.docstrings import documented
 from optlti.numerics import exact
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
-from optlti.systems import transfer
+from optlti.systems import copies, transfer
 from optlti.systems.plain import LTI, Model, as_lti, real_matrix
 from optlti.systems.system import System
 
@@ -122,8 +122,11 @@ def _of_ratio(ratio: _Ratio) -> Realization:
     """Realize an agent once for all the controllers that a search gives it."""
     matrix, n = transfer.exact_form(ratio.model)
     matrix = exact.rationals(matrix)
-    if n and (usual := transfer.toolbox_form(ratio.model)) and usual.nstates == n:
+    usual = transfer.toolbox_form(ratio.model) if n else None
+    if usual and usual.nstates == n:
         matrix = _in_coordinates_of(exact.rationals(np.hstack([usual.A, usual.B])), matrix, n)
+    elif usual and usual.nstates < n and not ratio.model.issiso():
+        matrix, n = copies.without_copies(ratio.model, (matrix, n), usual)
     matrix.flags.writeable = False
     return matrix, n
 

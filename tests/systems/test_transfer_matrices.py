@@ -12,6 +12,8 @@ from scipy import signal
 
 import optlti as ol
 from optlti.numerics.exact import ExactMatrix, rationals
+from optlti.systems import transfer
+from optlti.systems.copies import without_copies
 from optlti.systems.plain import exact_system, stored_matrix
 
 s = ct.tf("s")
@@ -205,3 +207,21 @@ def test_assemble_keeps_the_names_and_the_hump_of_a_transfer_function():
         assert (block.input_labels, block.output_labels) == (["force"], ["position"])
         assert ol.hump(block) == pytest.approx(oracles.norms_of_powers(block.A, 99).max())
         assert ol.hump(block) == pytest.approx(ol.hump(G), rel=1e-12)
+
+
+@pytest.mark.parametrize("pole", [0.1, -0.01])
+def test_an_agent_whose_entries_share_a_pole_up_to_rounding(pole):
+    s, M, gain = ct.tf("s"), [[2, -0.5], [-0.5, 2]], [[1, 0.1]]
+    rounded = ct.combine_tf([[1 / (s - pole)], [1 / (s - pole) / (0.3 * s + 1)]])
+    true = ct.ss([[pole, 0], [1 / 0.3, -1 / 0.3]], [[1], [0]], np.eye(2), 0)
+    for figure in ol.rate, ol.variance:
+        found, wanted = (figure(ol.multi_agent(agent, M, gain)) for agent in (rounded, true))
+        assert found == pytest.approx(wanted, 1e-10)
+
+
+def test_an_agent_whose_shared_integrators_are_lost_in_rounding_is_refused():
+    noisy = ct.tf([[[1], [0.3]], [[0], [1]]], [[[1, 1, 0], [1, 3, 2, 0]], [[1], [1, 2, 0]]])
+    sampled = ct.tf(ct.ss(noisy).sample(0.2))
+    wrong = ct.ss(np.eye(2) / 2, np.eye(2), np.eye(2), 0, 0.2)
+    with pytest.raises(ValueError, match="StateSpace"):
+        without_copies(sampled, transfer.exact_form(sampled), wrong)
