@@ -80,7 +80,7 @@ def built_in(method: Callable, problem: Problem, options: Mapping[str, Any]) -> 
     beta = Range(-top, top, "atanh", (-0.6, 1 - 0.3 / root))
     mu = Range(0, top, "atanh", (0, 1 - 0.3 / root))
     ahead = Range(-1 / gap, 1 / gap, "asinh", (-0.5, 3))
-    gain = Range(1e-9 / L, 1e9 / m, "log", (1e-2 / L, 1e2 / m))
+    gain = Range(1e-18 / L, 1e18 / m, "log", (1e-2 / L, 1e2 / m))
     alpha = abs(checks.real("alpha", options.get("alpha", 1))) or 1
     slow, fast = math.sqrt(alpha * m), math.sqrt(alpha * L)
     known: dict[Callable, dict[str, Range]] = {

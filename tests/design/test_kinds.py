@@ -198,3 +198,9 @@ def test_the_least_peak_gain_of_a_complex_mode_with_two_equal_crests():
     assert ol.hinf_norm(best) == pytest.approx(peak(kp, kd), 1e-4)
     near = np.exp(np.random.default_rng(0).normal(0, 0.02, (40, 2)))
     assert min(peak(kp * a, kd * b) for a, b in near) > peak(kp, kd) * (1 - 1e-4)
+
+
+def test_a_flow_in_tiny_units():
+    problem = ol.spectrum([1e-12, 4e-11])
+    best = ol.tune(ol.gradient_flow, problem, "rate", delay_margin=1e10)
+    assert best.alpha == pytest.approx(np.pi / 2 / 1e10 / 4e-11, 1e-6)

@@ -146,4 +146,6 @@ class Tables:
             norms = chain_norms(wiring) if self.first.nstates <= MAX_STATES else None
             return None if norms is None else partial(by_frequency, norms, problem.spectrum)
         most = (0 if isinstance(form, ModalForm) else math.inf, _ONE_SIDED, _WIDEST)[self._general]
-        return PairSums(wiring, form.weighted(*wiring.normal).weight) if problem.n <= most else None
+        least = 200 * (form.order - 4)  # a member's exact algebra takes a second at order 7
+        pays = least <= problem.n <= most
+        return PairSums(wiring, form.weighted(*wiring.normal).weight) if pays else None

@@ -43,7 +43,9 @@ def least_of_many(
 
 
 def _is_spent(newton: Newton, variables: Variables) -> bool:
-    each = 3e6 + 300 * variables.setting.size**2 + variables.count**3 / 100
+    kernel = variables.setting.kernel
+    fits = max(len(kernel.poles) - 4, 1) if kernel else 1  # many poles are slow to fit
+    each = 3e6 * fits + 300 * variables.setting.size**2 + variables.count**3 / 100
     return newton.calls * each > _EFFORT
 
 
