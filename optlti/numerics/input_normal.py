@@ -54,7 +54,8 @@ def cancellation(form: Triangular, B: Array, C: Array) -> float:
         for part in (reached, seen, B[:, None], C[:, None], C[:, None] @ reached)
     )
     terms = np.max([c * x, b * y, abs(gaps).min(axis=2) * x * y / 30], axis=0)
-    return float(np.nan_to_num(np.fmax.reduce(terms, axis=1) / np.fmax.reduce(h, axis=1)).max())
+    peaks = np.fmax.reduce(h, axis=1)
+    return float(np.nan_to_num(np.fmax.reduce(terms, axis=1) / peaks)[peaks != 0].max(initial=1))
 
 
 def covariances(A: Array, sides: Sequence[Array], continuous: bool, bits: int) -> list[Array]:
