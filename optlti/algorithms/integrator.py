@@ -17,11 +17,20 @@ def _vanishes_at_one(polynomial: Polynomial) -> bool:
 
 
 def cancel_integrators(
-    numerator: Polynomial, denominator: Polynomial
+    numerator: Polynomial, denominator: Polynomial, continuous: bool
 ) -> tuple[Polynomial, Polynomial]:
-    """Drop the factors z − 1 that a sum of transfer functions leaves above and below."""
-    while numerator != 0 and _vanishes_at_one(numerator) and _vanishes_at_one(denominator):
-        numerator, denominator = numerator // _Z_MINUS_ONE, denominator // _Z_MINUS_ONE
+    """Drop the factors s, or z − 1, that a sum of transfer functions leaves above and below."""
+
+    def is_shared(n: Polynomial, d: Polynomial) -> bool:
+        if continuous:
+            return not (n[0] or d[0])
+        # Sampling finds a numerator as the difference of two far larger polynomials.
+        is_near = abs(n(1)) * 10**10 <= abs(n.derivative()(1))
+        return (is_near or _vanishes_at_one(n)) and _vanishes_at_one(d)
+
+    factor = Polynomial([0, 1]) if continuous else _Z_MINUS_ONE
+    while numerator != 0 and is_shared(numerator, denominator):
+        numerator, denominator = numerator // factor, denominator // factor
     return numerator, denominator
 
 

@@ -120,13 +120,9 @@ class _Ratio:
 @lru_cache(maxsize=4)
 def _of_ratio(ratio: _Ratio) -> Realization:
     """Realize an agent once for all the controllers that a search gives it."""
-    matrix, n = transfer.exact_form(ratio.model)
-    matrix = exact.rationals(matrix)
-    usual = transfer.toolbox_form(ratio.model) if n else None
-    if usual and usual.nstates == n:
+    matrix, n = copies.minimal(ratio.model)
+    if n and (usual := transfer.toolbox_form(ratio.model)) and usual.nstates == n:
         matrix = _in_coordinates_of(exact.rationals(np.hstack([usual.A, usual.B])), matrix, n)
-    elif usual and usual.nstates < n and not ratio.model.issiso():
-        matrix, n = copies.without_copies(ratio.model, (matrix, n), usual)
     matrix.flags.writeable = False
     return matrix, n
 

@@ -9,6 +9,7 @@ from optlti.algorithms.closed_loop import transfer_function
 from optlti.core.checks import Array
 from optlti.numerics import exact, input_normal
 from optlti.numerics.poles import EPS, TRUSTED
+from optlti.systems import copies
 from optlti.systems.blocks import MOST_CROWDED, Blocks
 from optlti.systems.cascade import in_sections
 from optlti.systems.plain import LTI, Model, as_lti, coefficient_form, factors_of, siso_matrix
@@ -61,6 +62,8 @@ def _whitened(block: Blocks, bits: int) -> Blocks:
 def filter_matrix(F: LTI | float, dt: float) -> Array:
     """Return a filter's exact [[A, B], [C, D]], as a cascade if its poles crowd in its own form."""
     matrix = siso_matrix("The filter", F, dt)
+    if len(matrix) > 1 and isinstance(model := as_lti(F), ct.TransferFunction):
+        matrix = copies.minimal(model)[0]
     if stored_block(matrix, len(matrix) - 1, not dt).is_crowded and not factors_of(as_lti(F)):
         return in_sections(*transfer_function(matrix), not dt)
     return matrix

@@ -16,7 +16,7 @@ from optlti.numerics import exact
 from optlti.numerics.exact import Exact, Polynomial
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
-from optlti.systems import plain, transfer
+from optlti.systems import copies, plain, transfer
 from optlti.systems.closing import close
 from optlti.systems.system import System
 
@@ -26,8 +26,8 @@ def loop_matrix(G: plain.LTI, continuous: bool) -> Array:
     G = plain.as_lti(G)
     check_order(G.nstates or 0)
     matrix = plain.siso_matrix("The loop", G, not continuous)
-    if isinstance(G, ct.TransferFunction) and not continuous:
-        matrix = exact.companion(*cancel_integrators(*transfer.polynomials(G)))
+    if isinstance(G, ct.TransferFunction):
+        matrix = exact.companion(*cancel_integrators(*transfer.polynomials(G), continuous))
     elif (factors := plain.factors_of(G)) and not continuous:
         matrix = factors.without_cancelled_integrators().matrix()
     check_order(len(matrix) - 1)
@@ -144,9 +144,10 @@ def from_plant(
             "The plant is in continuous time, but an algorithm takes steps. Build it with "
             "dt=True, or discretize it with `control.c2d`."
         )
-    if isinstance(model, ct.TransferFunction) and not transfer.loses_coefficients(model):
-        # Minimal up to rounding, so that its entries share one integrator.
-        model = transfer.toolbox_form(model) or model
+    if isinstance(model, ct.TransferFunction):
+        matrix, n = copies.minimal(model)
+        usual = None if transfer.loses_coefficients(model) else transfer.toolbox_form(model)
+        model = usual if usual and usual.nstates == n else plain.exact_system(matrix, n, True)
     check_order(model.nstates or 0)
     matrix, _ = plain.real_matrix(
         "The plant", model, "It acts on real signals, so give a real one."

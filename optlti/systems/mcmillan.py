@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import TypeAlias
 
@@ -80,9 +80,13 @@ def _factors(polynomial: Polynomial) -> Counter[Factor]:
     return Counter({tuple((q / q.leading_coefficient()).coeffs()): count for q, count in found})
 
 
+def _roots(coefficients: Sequence[Exact]) -> Array:
+    return np.roots([float(min(max(c, -(10**300)), 10**300)) for c in coefficients[::-1]]) + 0j
+
+
 def _scales(factor: Factor, continuous: bool) -> tuple[Array, Array]:
     """Return roughly the frequency of each root, and its distance from the stability boundary."""
-    roots = np.roots([float(min(max(c, -(10**300)), 10**300)) for c in factor[::-1]]) + 0j
+    roots = _roots(factor)
     return (roots.imag, abs(roots.real)) if continuous else (np.angle(roots), abs(1 - abs(roots)))
 
 
@@ -217,21 +221,23 @@ def _leading(G: list[list[Ratio]], q: Polynomial, power: int) -> list[list[Polyn
     return rows
 
 
+@np.errstate(all="ignore")
 def _spanning(rows: list[list[Polynomial]], q: Polynomial) -> dict[int, list[Polynomial]]:
     """Return columns that span the others modulo q, each with its weight in every column.
 
-    This is Gauss–Jordan elimination without fractions. Large pivots keep the weights small.
+    This is Gauss–Jordan elimination without fractions. Pivots that are large at every root of q
+    keep the weights small.
     """
     pivots: dict[int, int] = {}
-    previous, width = Polynomial(1), len(rows[0])
+    previous, width, roots = Polynomial(1), len(rows[0]), _roots(q.coeffs())
     while free := [
-        (max(map(abs, rest.coeffs())), i, j)
+        (np.nan_to_num(abs(_at(rest, roots))).min(), max(map(abs, rest.coeffs())), i, j)
         for i, row in enumerate(rows)
         if i not in pivots.values()
         for j, entry in enumerate(row)
         if entry != 0 and (rest := entry % q) != 0
     ]:
-        _, i, j = max(free)
+        *_, i, j = max(free)
         top = rows[i]
         rows = [
             row

@@ -12,8 +12,6 @@ from scipy import signal
 
 import optlti as ol
 from optlti.numerics.exact import ExactMatrix, rationals
-from optlti.systems import transfer
-from optlti.systems.copies import without_copies
 from optlti.systems.plain import exact_system, stored_matrix
 
 s = ct.tf("s")
@@ -219,9 +217,47 @@ def test_an_agent_whose_entries_share_a_pole_up_to_rounding(pole):
         assert found == pytest.approx(wanted, 1e-10)
 
 
-def test_an_agent_whose_shared_integrators_are_lost_in_rounding_is_refused():
-    noisy = ct.tf([[[1], [0.3]], [[0], [1]]], [[[1, 1, 0], [1, 3, 2, 0]], [[1], [1, 2, 0]]])
-    sampled = ct.tf(ct.ss(noisy).sample(0.2))
-    wrong = ct.ss(np.eye(2) / 2, np.eye(2), np.eye(2), 0, 0.2)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sampled_controller_whose_entries_share_integrators(seed):
+    s, R = ct.tf("s"), np.random.default_rng(seed).normal(size=(2, 2)) / 4 + np.eye(2)
+    agent = ct.ss(-np.eye(2), np.eye(2), np.eye(2), 0).sample(0.01)
+    laws = ct.append(ct.ss(2 + 1 / s + s / (s + 20)), ct.ss(1 + 2 / s))
+    true = (R * laws * R.T).sample(0.01, "tustin")
+    found, wanted = (ol.rate(ol.multi_agent(agent, [[1]], K)).gap for K in (ct.tf(true), true))
+    assert found == pytest.approx(wanted, 1e-6)
+
+
+def test_copies_of_a_double_integrator_that_stay_are_refused(monkeypatch):
+    A = [[0, 1, 0, 0], [-1.3, -0.1, 1.3, 0.1], [0, 0, 0, 1], [0.65, 0.05, -0.65, -0.05]]
+    masses = ct.ss(A, np.eye(4)[:, [1, 3]], np.eye(4)[[0, 2]], 0).sample(0.01)
+    monkeypatch.setattr("optlti.systems.copies._SAME", 0)
     with pytest.raises(ValueError, match="StateSpace"):
-        without_copies(sampled, transfer.exact_form(sampled), wrong)
+        ol.multi_agent(ct.tf(masses), [[1]])
+
+
+@pytest.mark.parametrize("pole", [0, 0.3, -0.01])
+@pytest.mark.parametrize("terms", [2, 3])
+def test_the_common_factor_of_a_sum_is_no_pole_of_an_agent(pole, terms):
+    s, net = ct.tf("s"), ol.torus(6)
+    others = [ct.tf(1, 1), 1 / (s + 1.1), 0.7 / (s + 3.3)][:terms]
+    summed, true = sum(x / (s - pole) for x in others), sum(others) / (s - pole)
+    assert ol.rate(ol.multi_agent(summed, net)) == pytest.approx(
+        ol.rate(ol.multi_agent(true, net)), 1e-7
+    )
+
+
+def test_nor_of_a_controller_a_filter_a_loop_or_a_plant():
+    s, z, net = ct.tf("s"), ct.tf("z"), ol.torus(6)
+    twice, once = (ol.multi_agent(1 / s, net, K) for K in (2 + 0.3 / s + 0.1 / s, 2 + 0.4 / s))
+    assert ol.rate(twice) == pytest.approx(ol.rate(once))
+    descent = ol.gradient_descent(net, alpha=0.05)
+    averages = (1 - z**-4) / (1 - 1 / z) / 4, ct.tf([0.25] * 4, [1, 0, 0, 0], True)
+    assert ol.rate(descent.with_filter(averages[0])) == ol.rate(descent.with_filter(averages[1]))
+    G = 1 / s + 1 / (s * (s + 1))
+    assert ol.margins(G).phase == pytest.approx(ct.margin((s + 2) / s / (s + 1))[1])
+    assert ol.rate(ol.from_loop(G.sample(0.01), net)) == pytest.approx(
+        ol.rate(ol.from_loop(G.minreal().sample(0.01), net))
+    )
+    loop = (0.05 * z - 0.049) / (z - 1) ** 2
+    plant = ct.combine_tf([[-loop, -loop], [-loop, -loop]])
+    assert ol.rate(ol.from_plant(plant, net)) == pytest.approx(ol.rate(ol.from_loop(loop, net)))
