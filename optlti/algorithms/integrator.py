@@ -16,6 +16,12 @@ def _vanishes_at_one(polynomial: Polynomial) -> bool:
     return bool(abs(polynomial(1)) <= sum(map(abs, polynomial.coeffs())) / 2**48)
 
 
+def _integrates(d: Polynomial) -> bool:
+    """Return whether a denominator has a root at 1, and not just many that crowd round it."""
+    rest = d // _Z_MINUS_ONE
+    return _vanishes_at_one(d) and (abs(d(1)) * 10**6 <= abs(rest(1)) or _vanishes_at_one(rest))
+
+
 def cancel_integrators(
     numerator: Polynomial, denominator: Polynomial, continuous: bool
 ) -> tuple[Polynomial, Polynomial]:
@@ -26,7 +32,7 @@ def cancel_integrators(
             return not (n[0] or d[0])
         # Sampling finds a numerator as the difference of two far larger polynomials.
         is_near = abs(n(1)) * 10**10 <= abs(n.derivative()(1))
-        return (is_near or _vanishes_at_one(n)) and _vanishes_at_one(d)
+        return (is_near or _vanishes_at_one(n)) and _integrates(d)
 
     factor = Polynomial([0, 1]) if continuous else _Z_MINUS_ONE
     while numerator != 0 and is_shared(numerator, denominator):
@@ -37,7 +43,7 @@ def cancel_integrators(
 def with_exact_integrators(denominator: Polynomial) -> Polynomial:
     """Give back the factors z − 1, up to three, that rounding the coefficients has spoilt."""
     rest, count = denominator, 0
-    while count < 3 and _vanishes_at_one(rest):
+    while count < 3 and _integrates(rest):
         rest, count = rest // _Z_MINUS_ONE, count + 1
     return rest * _Z_MINUS_ONE**count
 

@@ -136,3 +136,9 @@ def test_a_narrow_filter_under_a_minibatch():
     loop = ct.ss(*signal.tf2ss(b, a), True) * ct.ss(1, 1, 1e-3, 0, True)
     with pytest.raises(ValueError, match="ZerosPolesGain"):
         ol.variance_response(ol.from_loop(loop, data).with_minibatch(2))
+
+
+def test_a_narrow_high_pass_keeps_its_poles():
+    F = ct.tf(*signal.butter(8, 0.009, "high"), True)
+    system = ol.gradient_descent([[1]], alpha=1).with_output_filter(F)
+    assert system.nstates == 9 and ol.variance(system) == pytest.approx(ol.variance(F), 1e-9)
