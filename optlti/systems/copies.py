@@ -9,6 +9,7 @@ from itertools import product
 import control as ct
 import numpy as np
 
+from optlti.algorithms.algorithm import MAX_ORDER
 from optlti.algorithms.integrator import cancel_integrators
 from optlti.core.checks import Array
 from optlti.numerics import exact
@@ -22,8 +23,8 @@ _SAME = 1e-7
 #: How far rounding may scatter the copies of a pole, beside the distances between poles.
 _SCATTER = 1e-4
 
-#: The most states of a transfer matrix that is tested for copies.
-_MOST = 48
+#: A transfer matrix with more states than this, copies and all, is left to be refused for its size.
+_MOST = 4 * MAX_ORDER
 
 
 def minimal(model: ct.TransferFunction) -> tuple[Array, int]:
@@ -49,7 +50,7 @@ def minimal(model: ct.TransferFunction) -> tuple[Array, int]:
                 parts = other.A, other.B, other.C, other.D
                 A, B, C, D = (x * (abs(x) > 8 * EPS * abs(x).max(initial=0)) for x in parts)
                 S, n = exact.rationals(np.block([[A, B], [C, D]])), other.nstates
-    if _has_fixed_pole(model, S, n, abs(values[..., -1]), usual_size):
+    if n <= MAX_ORDER and _has_fixed_pole(model, S, n, abs(values[..., -1]), usual_size):
         raise ValueError(
             "The entries of this transfer matrix seem to share a pole that is not stable, but "
             "their rounded coefficients make several of it. Give it as a StateSpace."

@@ -261,3 +261,11 @@ def test_nor_of_a_controller_a_filter_a_loop_or_a_plant():
     loop = (0.05 * z - 0.049) / (z - 1) ** 2
     plant = ct.combine_tf([[-loop, -loop], [-loop, -loop]])
     assert ol.rate(ol.from_plant(plant, net)) == pytest.approx(ol.rate(ol.from_loop(loop, net)))
+
+
+def test_a_large_agent_that_went_through_a_transfer_matrix():
+    rng = np.random.default_rng(0)
+    A, B, C = (rng.normal(size=shape) for shape in [(14, 14), (14, 4), (4, 14)])
+    true = ct.ss(A, B, C, 0)
+    found, wanted = (ol.multi_agent(agent, [[1]]) for agent in (ct.tf(true), true))
+    assert found.nstates == 14 and ol.rate(found) == pytest.approx(ol.rate(wanted), 1e-6)
