@@ -71,7 +71,7 @@ def covariances(A: Array, sides: Sequence[Array], continuous: bool, bits: int) -
         for _ in range(256):
             sums = [(X + step * X * step.transpose()).mid() for X in sums]
             step = (step * step).mid()
-            if (size := max(map(abs, step.entries()))) < Ball(2) ** (-bits // 2):
+            if (size := max(map(abs, step.entries()))) < Ball(2) ** -bits:
                 return [np.array(X.tolist()) for X in sums]
             if size > Ball(2) ** (4 * bits):
                 break
