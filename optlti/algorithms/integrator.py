@@ -40,7 +40,7 @@ def cancel_integrators(
     return numerator, denominator
 
 
-def with_exact_integrators(denominator: Polynomial) -> Polynomial:
+def restored_denominator(denominator: Polynomial) -> Polynomial:
     """Give back the factors z − 1, up to three, that rounding the coefficients has spoilt."""
     rest, count = denominator, 0
     while count < 3 and _integrates(rest):

@@ -51,7 +51,8 @@ def still_states(algorithm: Algorithm) -> Array:
         return exact.rationals(np.eye(n))
     sizes = abs(algorithm.parts[0].astype(float)) + np.eye(n) * (not algorithm.continuous)
     dropped, fixed = _singular(_evened(moved.astype(float), sizes), n)
-    if len(fixed) < (most := min(algorithm.widths[2], _integrators(moved, sizes))):
+    most = algorithm.widths[2]
+    if len(fixed) < most and len(fixed) < (most := min(most, _integrators(moved, sizes))):
         by_largest = _singular(moved.astype(float) / (sizes.max() or 1), most)
         dropped, fixed = max((dropped, fixed), by_largest, key=lambda found: len(found[0]))
     order = np.r_[np.delete(np.arange(n), fixed), fixed]

@@ -30,10 +30,12 @@ class Loci:
             opened, self._matrix = loop.at_each(np.array([0, reference]))
             closed = Blocks(self._matrix[None], self.order, self.continuous)
             if loop.is_siso and closed.is_crowded:
-                opened = self._close(in_sections(*loop.p, self.continuous))
+                S = in_sections(*loop.p, self.continuous)
+                opened, self._matrix = _opened_and_closed(S, self.order, reference)
         else:
             S, self.order = real_matrix("The loop", system, "Give a real one.")
-            opened, self._is_siso = self._close(S), system.issiso()
+            self._is_siso = system.issiso()
+            opened, self._matrix = _opened_and_closed(S, self.order, reference)
         n = self.order
         if (
             n > 2
@@ -46,23 +48,11 @@ class Loci:
         A = self._matrix[:n, :n]
         self._form = lapack_form(A[None] + 0j, self.continuous, scaling(A))
 
-    def _close(self, G: Array) -> Array:
-        """Take the loop from its [[A, B], [C, D]], and return it with its inputs negated."""
-        opened = self._matrix = G.astype(float)
-        opened[:, self.order :] *= -1
-        self._matrix = self._closed(np.array([self.reference]))[0]
-        return opened
-
-    def _closed(self, gains: Array) -> Array:
-        """Return the [[A, B], [C, D]] with so much more feedback, for each gain."""
-        S, n, k = self._matrix, self.order, gains[:, None, None]
-        return S + k * S[:, n:] @ np.linalg.solve(np.eye(len(S) - n) - k * S[n:, n:], S[n:])
-
     def poles(self, values: Array) -> Array:
         """Return a row of poles for each λ."""
         n = self.order
         runs = np.array_split(values, len(values) // (WORKSPACE // n**3 + 1) + 1)
-        closed = (self._closed(run - self.reference) for run in progress(runs, "poles"))
+        closed = (_closed(self._matrix, n, run - self.reference) for run in progress(runs, "poles"))
         return np.vstack([np.linalg.eigvals(S[:, :n, :n]) for S in closed])
 
     def overshoot(self, poles: Array) -> Array:
@@ -81,3 +71,16 @@ class Loci:
             found.append(np.einsum("fii->f", T)[:, None] if self._is_siso else np.linalg.eigvals(T))
         values = np.vstack(found)
         return self.reference + 1 / np.where(abs(values) < 1e-150, 1e-150, values)
+
+
+def _opened_and_closed(G: Array, n: int, reference: complex) -> tuple[Array, Array]:
+    """Return a loop's [[A, B], [C, D]] with its inputs negated, and that closed at `reference`."""
+    opened = G.astype(float)
+    opened[:, n:] *= -1
+    return opened, _closed(opened, n, np.array([reference]))[0]
+
+
+def _closed(S: Array, n: int, gains: Array) -> Array:
+    """Return the [[A, B], [C, D]] with so much more feedback, for each gain."""
+    k = gains[:, None, None]
+    return S + k * S[:, n:] @ np.linalg.solve(np.eye(len(S) - n) - k * S[n:, n:], S[n:])

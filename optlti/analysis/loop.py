@@ -6,7 +6,7 @@ import control as ct
 import numpy as np
 
 from optlti.algorithms.closed_loop import transfer_function
-from optlti.algorithms.integrator import restored, with_exact_integrators
+from optlti.algorithms.integrator import restored, restored_denominator
 from optlti.analysis.exact_loop import ExactLoop
 from optlti.analysis.float_loop import FloatLoop
 from optlti.spectra.listed import Listed
@@ -56,7 +56,7 @@ def exact_loop(system: LTI) -> ExactLoop:
     matrix = loop_matrix(model, continuous)
     d, n = transfer_function(matrix if continuous else restored(matrix, len(matrix) - 1))
     if isinstance(model, ct.TransferFunction) and not continuous:
-        d = with_exact_integrators(d)
+        d = restored_denominator(d)
     return ExactLoop(d, n, continuous, Listed(np.ones(1)), display_name(model))
 
 

@@ -10,12 +10,11 @@ from optlti.analysis.reduction import Route
 from optlti.analysis.route import route
 from optlti.core import checks
 from optlti.core.checks import Array
-from optlti.numerics.exact import rationals
 from optlti.spectra.matrices.unsymmetric import deviations
 from optlti.spectra.modes import Modes
 from optlti.systems.blocks import Blocks
 from optlti.systems.coordinates import from_start
-from optlti.systems.iterate import sides_in_floats
+from optlti.systems.iterate import settable, sides_in_floats
 from optlti.systems.plain import Model
 from optlti.systems.system import System
 
@@ -95,8 +94,7 @@ def _unfiltered(system: System, start: Any) -> tuple[System, Any]:
 
 def _of_method(system: System, start: Any) -> tuple[System, Start]:
     """Return the sides for an optlti system, whose x_k is its oldest iterate or else its output."""
-    algorithm, problem = system.algorithm, system.problem
-    given = rationals(np.eye(algorithm.order, algorithm.iterates or None))
+    problem, given = system.problem, settable(system.algorithm)
     if not isinstance(start, str):
         return _of_point(system, start, given)
     symbol = r"worst $\|x_k\|$ from a unit state"

@@ -226,11 +226,17 @@ class Blocks:
         """Roughly the H2 and the H∞ norm if nothing cancelled; 0 if no Schur form is rounded."""
         return 0.0, 0.0
 
+    @property
+    def may_cancel(self) -> bool:
+        """Whether there is so much rounding that any `cancellation` matters."""
+        return bool(self.sensitivity.max() > TRUSTED / 10)
+
     @cached_property
     def cancellation(self) -> float:
         """How many times their coordinates magnify the rounding of the responses, if it matters."""
-        matters = self.sensitivity.max() > TRUSTED / 10
-        return input_normal.cancellation(self.floats.in_complex(), self.B, self.C) if matters else 1
+        if not self.may_cancel:
+            return 1.0
+        return input_normal.cancellation(self.floats.in_complex(), self.B, self.C)
 
     @property
     def is_crowded(self) -> bool:

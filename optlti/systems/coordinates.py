@@ -62,9 +62,11 @@ def _whitened(block: Blocks, bits: int) -> Blocks:
 def filter_matrix(F: LTI | float, dt: float) -> Array:
     """Return a filter's exact [[A, B], [C, D]], as a cascade if its poles crowd in its own form."""
     matrix = siso_matrix("The filter", F, dt)
-    if len(matrix) > 1 and isinstance(model := as_lti(F), ct.TransferFunction):
+    if len(matrix) == 1 or factors_of(model := as_lti(F)):  # a gain, or a cascade already
+        return matrix
+    if isinstance(model, ct.TransferFunction):
         matrix = copies.minimal(model)[0]
-    if stored_block(matrix, len(matrix) - 1, not dt).is_crowded and not factors_of(as_lti(F)):
+    if stored_block(matrix, len(matrix) - 1, not dt).is_crowded:
         return in_sections(*transfer_function(matrix), not dt)
     return matrix
 

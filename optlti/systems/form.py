@@ -73,7 +73,8 @@ class Form:
         if weight == self.weight:
             return self
         if weight not in self._weighted:
-            self._weighted[weight] = type(self)(self.loop, self._given, weight)
+            other = self._weighted[weight] = type(self)(self.loop, self._given, weight)
+            other._known_poles = self._known_poles  # a weight moves none
         return self._weighted[weight]
 
     def kept_poles(self, lam: Hashable, find: Callable[[], Poles]) -> Poles:

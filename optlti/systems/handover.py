@@ -69,17 +69,13 @@ def conditioned(blocks: Blocks, feedthrough: bool) -> Conditioned:
     if (exactly := blocks.images(feedthrough)) is not None:
         return Conditioned(*exactly, blocks.suits(exactly[0], feedthrough))
     if blocks.modes is not None:  # their own Schur forms may be complex
-        tolerance, blocks = (
-            blocks.tolerance,
-            Blocks(blocks.matrices, blocks.order, blocks.continuous),
-        )
-        blocks.tolerance = tolerance
-    T, n = blocks.floats.T, blocks.order
+        plain = Blocks(blocks.matrices, blocks.order, blocks.continuous)
+        plain.tolerance = blocks.tolerance
+        return conditioned(plain, feedthrough)
+    form, n = blocks.floats, blocks.order
+    T = form.T
     speeds = 2.0 ** np.frexp(abs(T).max(axis=(1, 2)))[1] if blocks.continuous else np.ones(len(T))
-    (B, drive), (C, view) = (
-        unit(blocks.floats.inverse @ blocks.B),
-        unit(blocks.C @ blocks.floats.basis),
-    )
+    (B, drive), (C, view) = unit(form.inverse @ blocks.B), unit(blocks.C @ form.basis)
     if B.shape[-1] > n and not feedthrough:  # the same BBᵀ, as `control.gram` needs it
         B = np.asarray(np.linalg.qr(B.mT, mode="r")).mT
     with np.errstate(all="ignore"):

@@ -4,19 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from optlti.algorithms.algorithm import Algorithm
 from optlti.algorithms.method import Method
 from optlti.algorithms.rest import rest_state
 from optlti.core.checks import Array
 from optlti.numerics.exact import rationals, zeros
-from optlti.numerics.poles import TRUSTED
 from optlti.systems.system import System
 
 
 def exact_sides(method: Method) -> tuple[Array, dict[str, Array]]:
     """Return the row that reads x_k from the state, and the columns that span each named start."""
     algorithm = method.driven
-    given = rationals(np.eye(algorithm.order))[:, : algorithm.iterates or None]
-    return reading(method), {"rest": rest_state(algorithm)[:, None], "any": given}
+    return reading(method), {"rest": rest_state(algorithm)[:, None], "any": settable(algorithm)}
+
+
+def settable(algorithm: Algorithm) -> Array:
+    """Return a column for each state that a start may set: the iterates, or else all."""
+    return rationals(np.eye(algorithm.order, algorithm.iterates or None))
 
 
 def reading(method: Method) -> Array:
@@ -45,7 +49,7 @@ def sides_in_floats(system: System, right: Array) -> tuple[System, Array, Array]
         method = Method(own, {}, "plant", "iterate", dt=system.method.dt)
         return System(method, system.problem, system.name)
 
-    if n > 2 and form.stable and form.end_blocks.sensitivity.max() > TRUSTED / 10:
+    if n > 2 and form.stable and form.end_blocks.may_cancel:
         k = n + width
         S = zeros(k + len(left), k + right.shape[1])
         S[:k, :k], S[:n, k:], S[k:, :n] = algorithm.matrix[:k, :k], right, left
