@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from optlti.analysis.settling import settling_time
 from optlti.analysis.variance import variance
 from optlti.core.checks import RoundingError
 from optlti.problems.interval import interval
+from optlti.simulation.flatness import least_curvature
 from optlti.simulation.iteration import Iteration
 from optlti.simulation.landscapes import Custom, Landscape
 from optlti.simulation.randomness import Minibatches, Randomness
@@ -28,11 +30,21 @@ _SETTLED_STATES = 600
 #: its stability is.
 _RATED_FEATURES, _TESTED_FEATURES = 100, 500
 
+#: A run of the default length still serves a function whose time constant is so many times longer.
+_SPARE = 4
 
-def _on_interval(system: System) -> System:
-    """Return the bare method on every quadratic with the system's m and L."""
-    problem = system.problem
-    return System(replace(system.method, decay=None), interval(problem.m, problem.L), system.name)
+
+def _on_interval(system: System, m: float | None = None) -> System:
+    """Return the bare method on every quadratic with the system's L, and its m or another."""
+    problem = interval(m or system.problem.m, system.problem.L)
+    return System(replace(system.method, decay=None), problem, system.name)
+
+
+def _has_class(method: System | Scheduled, f: Landscape) -> TypeGuard[System]:
+    """Whether it runs on a user's function, of which the problem gives the m and L."""
+    if not (isinstance(f, Custom) and isinstance(method, System)):
+        return False
+    return isinstance(method.form, ModalForm) and not _is_defective(method)
 
 
 def _is_defective(system: System) -> bool:
@@ -51,7 +63,7 @@ def time_scale(method: System | Scheduled, f: Landscape, source: Randomness) -> 
     if isinstance(method, Scheduled):
         return TimeScale(method.order, MAX_STEPS, source.period)
     system = stability_model(method, source) if f.n <= _RATED_FEATURES else method.mean
-    if isinstance(f, Custom) and isinstance(system.form, ModalForm) and not _is_defective(system):
+    if _has_class(system, f):
         system = _on_interval(system)
     time = 1 / max(abs(slowest(system).value), 1e-100)
     if system.nstates <= _SETTLED_STATES and system.is_stable and _is_defective(system):
@@ -60,6 +72,21 @@ def time_scale(method: System | Scheduled, f: Landscape, source: Randomness) -> 
         except RoundingError:  # as if each state held a disturbance in turn
             time *= system.nstates
     return TimeScale(system.algorithm.order, time, source.period)
+
+
+def as_found(
+    scale: TimeScale, method: System | Scheduled, iteration: Iteration, square: float
+) -> TimeScale:
+    """Return a longer scale if a user's function is too flat where a run has this mean square."""
+    if not (_has_class(method, iteration.f) and 0 < square < math.inf):
+        return scale
+    with np.errstate(all="ignore"):
+        least, m = least_curvature(method, iteration, scale, math.sqrt(square)), method.problem.m
+    if not least < m / 2:
+        return scale
+    time = 1 / max(abs(slowest(_on_interval(method, max(least, 1e-9 * m))).value), 1e-100)
+    cause = f"Along one direction f has curvature {least:.2g}, below the problem's m of {m:.3g}. "
+    return replace(scale, time=time, cause=cause) if time > _SPARE * scale.time else scale
 
 
 def enough_steps(

@@ -32,7 +32,7 @@ def check_minimizer(
     solver stops farther off, so what it leaves passes too, in units where that is small.
     `noise` is the typical norm of the noise.
     """
-    x, decay = f.minimizer, _weight_decay(method)
+    x, decay = f.minimizer, weight_decay(method)
 
     def gradient(point: Array) -> Array:
         return f.gradient(point) + decay * point
@@ -70,7 +70,7 @@ def _curvature(problem: Problem) -> float:
     return problem.L
 
 
-def _weight_decay(method: System | Scheduled) -> float:
+def weight_decay(method: System | Scheduled) -> float:
     """Return the d for which the method rests where ∇f(x) + dx = 0; a filter's gain rescales it."""
     if isinstance(method, Scheduled) or not (decay := method.method.decay) or decay.in_problem:
         return 0.0

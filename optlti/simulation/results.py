@@ -203,10 +203,13 @@ class Simulation(Trajectory):
                 )
             level = abs(self.mean_square[self._edges[0] :].mean()) or math.inf
             needed = self._scale.burn_in(min(float(self.mean_square.max()) / float(level), 1e300))
+            if self._scale.cause and self.trials < steady.SAMPLES:
+                needed = max(needed, math.ceil(steady.SAMPLES / self.trials) * self._scale.stretch)
             if self._edges[0] < needed:
                 raise ValueError(
-                    f"The first half of {self.steps:,} steps is too short to reach the steady "
-                    f"state. Give steps={2 * needed} or more, or choose `burn_in` yourself."
+                    f"{self._scale.cause}The first half of {self.steps:,} steps is too short to "
+                    f"reach the steady state. Give steps={9 * needed // 4} or more, or choose "
+                    "`burn_in` yourself."
                 )
             if not self._experiment and steady.remembers(self._stretches):
                 raise ValueError(

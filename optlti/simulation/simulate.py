@@ -13,7 +13,7 @@ from optlti.core.progress import check_executor
 from optlti.simulation import signals
 from optlti.simulation.iteration import Iteration
 from optlti.simulation.landscapes import Custom, landscape
-from optlti.simulation.length import enough_steps, time_scale
+from optlti.simulation.length import as_found, enough_steps, time_scale
 from optlti.simulation.minimizer import check_minimizer
 from optlti.simulation.randomness import Gaussian
 from optlti.simulation.recurrence import Recurrence
@@ -141,6 +141,8 @@ def simulate(
             f.check(iteration.points)
             check_minimizer(method, iteration, f, source.size)
     tally = experiment.run(executor)
+    if source.sigma and burn_in is None and first >= scale.burn_in(1):
+        scale = as_found(scale, method, iteration, float(tally.means[0, first:].mean()))
     return Simulation(method, experiment, tally, scale if burn_in is None else None)
 
 

@@ -18,6 +18,9 @@ FORGETTING = 6
 #: Means over this many time constants are as good as independent of their neighbours.
 INDEPENDENCE = 10
 
+#: Fewer trials than this are cut into stretches, to give as many samples.
+SAMPLES = 32
+
 #: A difference between the halves of the steady state is a drift, if chance is this unlikely.
 DRIFT = 1e-7
 
@@ -35,6 +38,8 @@ class TimeScale:
     time: float
     #: The steps in an epoch, through which the mean square of a shuffled run goes up and down.
     period: int = 1
+    #: Why the time is longer than the rate says, if it is.
+    cause: str = ""
 
     def burn_in(self, excess: float) -> int:
         """Return the steps it takes to forget a peak of `excess` times the steady variance."""
@@ -48,9 +53,9 @@ class TimeScale:
         return math.ceil(INDEPENDENCE * (self.time + self.order)) + 4 * (self.period - 1)
 
     def edges(self, burn_in: int, steps: int, trials: int) -> Array:
-        """Cut each trial after `burn_in` into samples, until there are 32, and each in halves."""
+        """Cut each trial after `burn_in` into samples, until there are enough, and halve each."""
         length = steps + 1 - burn_in
-        count = max(1, min(math.ceil(32 / trials), length // self.stretch))
+        count = max(1, min(math.ceil(SAMPLES / trials), length // self.stretch))
         period = self.period if length >= 2 * count * self.period else 1
         whole = np.arange(2 * count + 1) * (length // period) // (2 * count)
         return burn_in + length % period + whole * period
