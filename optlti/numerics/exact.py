@@ -7,7 +7,7 @@ This is the one module that imports python-flint. Matrices are held as NumPy obj
 import math
 import numbers
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -29,6 +29,8 @@ __all__ = ["Ball", "BallMatrix", "ComplexBall", "ComplexBallMatrix", "Exact", "E
 
 #: Bits to which roots are found: 1 − |root| keeps 16 digits down to 1e-40.
 BITS = 192
+
+_PRIME = 10**18 + 3
 
 _precision_lock = threading.RLock()
 
@@ -87,26 +89,25 @@ def charpoly(matrix: Array) -> Polynomial:
     return ExactMatrix(matrix.tolist()).charpoly() if matrix.size else Polynomial([1])
 
 
+def _residue(x: Exact) -> nmod:
+    return nmod(x.p, _PRIME) / nmod(x.q, _PRIME)
+
+
 class Multiplicities:
     """How often the eigenvalues of a sparse n×n matrix repeat.
 
     They are counted modulo a prime, which gives too high a count about once in 10¹⁸ times.
     """
 
-    _PRIME = 10**18 + 3
-
     def __init__(self, entries: dict[tuple[int, int], Exact], n: int) -> None:
-        matrix = nmod_mat(n, n, self._PRIME)
+        matrix = nmod_mat(n, n, _PRIME)
         for place, entry in entries.items():
-            matrix[place] = self._residue(entry)
+            matrix[place] = _residue(entry)
         self._factors = matrix.charpoly().factor_squarefree()[1]
-
-    def _residue(self, x: Exact) -> nmod:
-        return nmod(x.p, self._PRIME) / nmod(x.q, self._PRIME)
 
     def of(self, value: Exact) -> int:
         """Return how often a value is an eigenvalue."""
-        x = self._residue(value)
+        x = _residue(value)
         return sum(count for factor, count in self._factors if factor(x) == 0)
 
     def have(self, multiplicity: int) -> int:
@@ -124,6 +125,36 @@ def echelon(matrix: Array) -> tuple[Array, list[int]]:
     reduced, rank = ExactMatrix(matrix.tolist()).rref()
     rows = np.array(reduced.tolist()[:rank]).reshape(rank, matrix.shape[1])
     return rows, [int(np.argmax(row != 0)) for row in rows]
+
+
+def change_between(ours: Array, theirs: Array) -> Array | None:
+    """Return in floats the T that takes the Krylov vectors of one [A, B] to those of another.
+
+    It is None unless the inputs of both reach every state.
+    """
+    n, residues = len(ours), np.frompyfunc(_residue, 1, 1)
+
+    def krylov(S: Array, kind: Callable[[list[Any]], Any]) -> Array:
+        A, columns = kind(S[:, :n].tolist()), [kind(S[:, n:].tolist())]
+        for _ in range(n - 1):
+            columns.append(A * columns[-1])
+        return np.hstack([np.array(one.tolist(), object) for one in columns])
+
+    def modular(rows: list[Any]) -> nmod_mat:
+        return nmod_mat(rows, _PRIME)
+
+    reduced, rank = modular(krylov(residues(ours), modular).tolist()).rref()
+    pivots = [next(k for k, x in enumerate(row) if x) for row in reduced.tolist()[:rank]]
+    if modular(krylov(residues(theirs), modular)[:, pivots].tolist()).rank() < n:
+        return None
+    with precision(BITS + 64 * n):
+        both = (BallMatrix(krylov(S, BallMatrix)[:, pivots].T.tolist()) for S in (ours, theirs))
+        change = np.array(next(both).solve(next(both), nonstop=True).tolist(), float).T
+    return (
+        change * (abs(change) > 2.0**-BITS * abs(change).max())
+        if np.isfinite(change).all()
+        else None
+    )
 
 
 def reachable(matrix: Array, order: int) -> tuple[Array, int]:

@@ -122,7 +122,9 @@ def _of_ratio(ratio: _Ratio) -> Realization:
     """Realize an agent once for all the controllers that a search gives it."""
     matrix, n = copies.minimal(ratio.model)
     if n and (usual := transfer.toolbox_form(ratio.model)) and usual.nstates == n:
-        matrix = _in_coordinates_of(exact.rationals(np.hstack([usual.A, usual.B])), matrix, n)
+        rounded = np.hstack([usual.A, usual.B])
+        if not np.allclose(matrix[:n].astype(float), rounded, 0, 1e-14 * abs(rounded).max()):
+            matrix = _in_coordinates_of(exact.rationals(rounded), matrix, n)
     matrix.flags.writeable = False
     return matrix, n
 
@@ -132,18 +134,11 @@ def _in_coordinates_of(rounded: Array, matrix: Array, n: int) -> Array:
 
     `control.ss` rounds, which would move an integrator, and blur a relative degree.
     """
-    reached = []
-    for S in (rounded, matrix):
-        columns = [S[:n, n:]]
-        for _ in range(n - 1):
-            columns.append(S[:n, :n] @ columns[-1])
-        reached.append(np.hstack(columns))
-    (theirs, ours), pivots = reached, exact.echelon(reached[1])[1]
-    if len(pivots) < n or exact.ExactMatrix(theirs[:, pivots].tolist()).rank() < n:
+    if (near := exact.change_between(matrix[:n], rounded)) is None:
         return matrix
-    change = exact.rationals((theirs[:, pivots] @ exact.inverse(ours[:, pivots])).astype(float))
-    moved = np.vstack([change @ matrix[:n], matrix[n:]])
-    moved[:, :n] = moved[:, :n] @ exact.inverse(change)
+    change, moved = exact.ExactMatrix(exact.rationals(near).tolist()), matrix.copy()
+    moved[:n] = (change * exact.ExactMatrix(matrix[:n].tolist())).tolist()
+    moved[:, :n] = (exact.ExactMatrix(moved[:, :n].tolist()) * change.inv()).tolist()
     return moved
 
 

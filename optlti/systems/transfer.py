@@ -38,9 +38,11 @@ def rounded(matrix: Array) -> Array:
         ) from None
 
 
-def polynomials(system: ct.TransferFunction) -> tuple[Polynomial, Polynomial]:
-    """Return the exact numerator and denominator of a proper SISO transfer function."""
-    return _polynomials(_coefficients(system, (0, 0)))
+def polynomials(
+    system: ct.TransferFunction, entry: tuple[int, ...] = (0, 0)
+) -> tuple[Polynomial, Polynomial]:
+    """Return the exact numerator and denominator of a proper entry of a transfer function."""
+    return _polynomials(_coefficients(system, entry))
 
 
 def exact_form(system: ct.TransferFunction) -> tuple[Array, int]:

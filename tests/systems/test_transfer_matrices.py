@@ -227,12 +227,48 @@ def test_a_sampled_controller_whose_entries_share_integrators(seed):
     assert found == pytest.approx(wanted, 1e-6)
 
 
-def test_copies_of_a_double_integrator_that_stay_are_refused(monkeypatch):
+def regulated_alike(true):
+    """Return the loops of a model and of its transfer matrix under one LQG controller."""
+    states, signals, dt = np.eye(true.nstates), np.eye(2), true.dt
+    F = (ct.dlqr if dt else ct.lqr)(true.A, true.B, states, signals)[0]
+    E = (ct.dlqe if dt else ct.lqe)(true.A, true.B, true.C, signals, signals)[0]
+    K = ct.ss(true.A - true.B @ F - E @ true.C, E, F, 0, dt)
+    return [ol.multi_agent(agent, [[1]], K) for agent in (true, ct.tf(true))]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("speeds", "dt"),
+    [
+        ([0.1, 0.7, 2, 5], 0.1),
+        ([0, 0.3, 4], 0.02),
+        ([1e-3, 2e-3, 0.5, 5e3], 0),
+        ([0, 1e-3, 1e3], 0),
+    ],
+)
+def test_copies_of_slow_and_stable_poles_do_not_set_the_rate(speeds, dt, seed):
+    B, C = np.random.default_rng(seed).normal(size=(2, 2, len(speeds)))
+    true = ct.ss(-np.diag(speeds), (B * np.maximum(speeds, 1e-3)).T, C, 0)
+    wanted, found = regulated_alike(true.sample(dt) if dt else true)
+    assert found.nstates == wanted.nstates
+    assert ol.rate(found).gap == pytest.approx(ol.rate(wanted).gap, 1e-6)
+
+
+def test_slow_poles_beside_a_fast_one_are_no_copies():
+    s = ct.tf("s")
+    fast = 1 / (1e-3 * s + 1)
+    agent = ct.combine_tf([[fast + 1 / (600 * s + 1)], [fast + 2 / (900 * s - 1)]])
+    found = ol.multi_agent(agent, [[1]], [[1, 0]])
+    assert found.nstates == 3 and ol.poles(found).real.max() == pytest.approx(1 / 900, 1e-10)
+
+
+def test_copies_of_a_double_integrator_go_unless_the_poles_are_too_crowded():
     A = [[0, 1, 0, 0], [-1.3, -0.1, 1.3, 0.1], [0, 0, 0, 1], [0.65, 0.05, -0.65, -0.05]]
-    masses = ct.ss(A, np.eye(4)[:, [1, 3]], np.eye(4)[[0, 2]], 0).sample(0.01)
-    monkeypatch.setattr("optlti.systems.copies._SAME", 0)
+    masses = ct.ss(A, np.eye(4)[:, [1, 3]], np.eye(4)[[0, 2]], 0)
+    wanted, found = regulated_alike(masses.sample(0.05))
+    assert ol.variance(found) == pytest.approx(ol.variance(wanted), 1e-6) and found.nstates == 8
     with pytest.raises(ValueError, match="StateSpace"):
-        ol.multi_agent(ct.tf(masses), [[1]])
+        ol.multi_agent(ct.tf(masses.sample(1e-4)), [[1]])
 
 
 @pytest.mark.parametrize("pole", [0, 0.3, -0.01])
