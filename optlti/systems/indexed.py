@@ -30,6 +30,13 @@ class Origin(NamedTuple):
         return all(map(np.array_equal, own, (part.A, part.B, part.C, part.D, part.dt)))
 
 
+def with_last(key: object) -> object:
+    """Return an index with each −1 as a slice, since python-control takes it for none at all."""
+    if not isinstance(key, tuple):
+        return key
+    return tuple(slice(-1, None) if np.array_equal(np.ravel(one), [-1]) else one for one in key)
+
+
 def chosen(
     method: Method, signals: Signals, wiring: Wiring, outputs: list[int], inputs: list[int]
 ) -> tuple[Method, Signals] | None:

@@ -51,6 +51,12 @@ def as_lti(system: Any, dt: Any = None) -> Model:
                 f"{display_name(system)} has dt=None, so it could be discrete or continuous. "
                 "Build it with dt=True or dt=0."
             )
+        if 0 in system.shape and system.name.endswith("$indexed"):
+            raise ValueError(
+                f"{display_name(system)} has {system.noutputs} outputs and {system.ninputs} "
+                "inputs: python-control selects none for an index of -1, or one past the end. "
+                "Count from 0, or write -1: for the last."
+            )
         return system
     if dt is None:
         kind = "problem" if hasattr(system, "kappa") else type(system).__name__

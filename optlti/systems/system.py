@@ -187,7 +187,7 @@ class System(LazyStateSpace):
         return realization.realize(self.form, self.wiring, basis, self.dt, self.name)
 
     def __getitem__(self, key: tuple[object, object]) -> ct.StateSpace:
-        part = super().__getitem__(key)
+        part = super().__getitem__(indexed.with_last(key))
         i = [self.output_index[label] for label in part.output_labels]
         j = [self.input_index[label] for label in part.input_labels]
         if self.is_stable and (

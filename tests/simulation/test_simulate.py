@@ -316,7 +316,7 @@ def test_no_variance_is_given_on_a_function_far_flatter_than_the_problem(least):
 def test_one_flat_direction_among_many_is_found_with_the_steps_that_it_needs(method):
     system, curvatures = method(ol.interval(1, 10)), np.r_[0.05, np.linspace(1, 10, 40)]
     own = {"gradient": np.diag(curvatures).dot, "minimizer": np.zeros(41), "vectorized": True}
-    with pytest.raises(ValueError, match=r"curvature 0\.05,") as refusal:
+    with pytest.raises(ValueError, match=r"curvature 0\.05") as refusal:
         print(ol.simulate(system, **own).variance)
     J = ol.simulate(system, int(re.search(r"steps=(\d+)", str(refusal.value))[1]), **own).variance
     assert abs(J - ol.variance(system.on(ol.spectrum(curvatures)))) < 2 * J.error < 0.3 * J

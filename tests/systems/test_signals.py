@@ -359,6 +359,14 @@ def test_an_indexed_system_has_the_figures_of_its_matrices(key, directed):
     assert ol.variance(part) == pytest.approx(4 * ol.variance(plain))
 
 
+def test_an_index_of_minus_one_is_the_last_signal_or_is_refused():
+    system = ol.gradient_descent(np.diag([1.0, 2, 4]), alpha=0.1)
+    assert ol.variance(system[-1, [-1]]) == pytest.approx(1 / (1 - 0.6**2))
+    for empty in system[3, 0], system.realize()[-1, 0]:
+        with pytest.raises(ValueError, match="selects none"):
+            ol.variance(empty)
+
+
 def test_an_indexed_system_keeps_the_digits_of_its_modes():
     system = ol.heavy_ball(np.diag([1, 1e12]))
     assert ol.variance(system[0, 0]) == pytest.approx(ol.variance(system) / 2, 1e-11)
