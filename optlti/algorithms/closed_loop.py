@@ -71,15 +71,36 @@ class ClosedLoop:
 
         The axes are the batch, a row of [[A, B], [C, D]] and one of M, and then the two columns.
         """
-        constant, left, direct, right = self._floats
-        n, q = M.shape[-1], len(direct)
+        (constant, left, _, right), n = self._floats, M.shape[-1]
         if self.is_affine:
             S = (left @ right)[:, None, :, None] * M[:, None, :, None]
         else:
-            gain = np.linalg.solve(np.eye(q * n) - np.kron(direct, M), np.kron(np.eye(q), M))
-            S = np.einsum("ab,sbicj,cd->saidj", left, gain.reshape(-1, q, n, q, n), right)
+            S = np.einsum("ab,sbicj,cd->saidj", left, self._gains(M), right)
         S[:, :, range(n), :, range(n)] += constant
         return S
+
+    def _gains(self, M: Array) -> Array:
+        """Return (I − direct ⊗ M)⁻¹(I ⊗ M), with its axes as in `round_each`."""
+        direct = self._floats[2]
+        n, q = M.shape[-1], len(direct)
+        gain = np.linalg.solve(np.eye(q * n) - np.kron(direct, M), np.kron(np.eye(q), M))
+        return gain.reshape(-1, q, n, q, n)
+
+    def exactly_round(self, M: Array) -> Array:
+        """Return A round one matrix in rationals. Only the gains between the nodes are rounded."""
+        n, order = len(M), self.order
+        if self.is_affine:
+            terms = [(self.slope, M)]
+        else:
+            gains, channels = self._gains(M[None])[0], np.ndindex(self._direct.shape)
+            terms = [
+                (np.outer(self._left[:, p], self._right[q]), gains[p, :, q]) for p, q in channels
+            ]
+        A = exact.zeros(order * n, order * n).reshape(order, n, order, n)
+        for weights, links in [(self.constant, np.eye(n)), *terms]:
+            i, j = np.nonzero(links)
+            A[:, i, :, j] += exact.rationals(links[i, j])[:, None, None] * weights[:order, :order]
+        return A.reshape(order * n, -1)
 
     def at_each(self, values: Array) -> Array:
         """Return [[A, B], [C, D]] in floats at each λ."""

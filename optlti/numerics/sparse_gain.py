@@ -12,7 +12,8 @@ from scipy import sparse
 from optlti.core.checks import Array, Entries
 from optlti.numerics import frequency
 from optlti.numerics.gains import Solve, Transfer
-from optlti.numerics.poles import Poles
+from optlti.numerics.krylov import start_vector
+from optlti.numerics.poles import EPS, Poles
 from optlti.numerics.sparse_lu import Factoring, Factors, of_triangle
 
 #: An entry of the factors counts as this many of the workspace, so that they fit in a cache.
@@ -93,6 +94,15 @@ class SparseSystem(Transfer):
         links = sparse.block_diag([self.links] * len(gaps), format="csr")
         matrix = sparse.diags_array(gaps.ravel(), format="csr") - links
         return of_triangle(matrix) if self.diagonal is self.poles else self._factoring(matrix)
+
+    @np.errstate(all="ignore")
+    def rounding(self) -> float:
+        """Return how far the last digit of the links moves the gain, beside the slowest pole."""
+        slowest = self.poles.half_plane()[0].flat[self.poles.logs.real.argmax()]
+        solve, both = self.solver(abs(np.array([slowest.real, slowest.imag]))), np.arange(2)
+        x = solve(both, self.B @ np.tile(start_vector(self.B.shape[1]), 2), False)
+        moved = solve(both, self.links @ (x := x / abs(x).max()), False)
+        return float(EPS * abs(self.C @ moved).max() / abs(self.C @ x).max())
 
     @cached_property
     def _factoring(self) -> Factoring:

@@ -46,12 +46,13 @@ class Stored(Rounded):
 
     @cached_property
     def _sparse(self) -> SparseSystem | None:
-        """Sparse factors bear a resolvent that is large down a chain, but not light damping."""
+        """Sparse factors bear a resolvent that is large down a chain, but no poles that crowd."""
         (A,), units = self.A, self.floats.units
         if not (self.is_real and is_sparse(A) and self.sensitivity[0] <= TRUSTED * self.excess):
             return None
         A, B, C = sparse.csr_array(A * (units.T / units)), self.B[0] / units, self.C[0] * units.T
-        return SparseSystem.of(A, self.schur.poles, B, C, self.D[0], is_schur=False)
+        system = SparseSystem.of(A, self.schur.poles, B, C, self.D[0], is_schur=False)
+        return None if system.rounding() > TRUSTED else system
 
     @property
     def _decay(self) -> float:

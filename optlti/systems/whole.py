@@ -197,17 +197,12 @@ def _deviations(order: int, n: int) -> LinearOperator:
 
 def _exactly(form: Form, M: Array, rounded: Array, rounding: float) -> Array:
     """Return the realization with its exact A, for modes that `rounding` would move that far."""
-    loop, n, (i, j) = form.loop, len(M), np.nonzero(M)
-    if rounding > 1e-2 or np.count_nonzero(rounded) > _MAX_EXACT or not loop.is_affine:
+    if rounding > 1e-2 or np.count_nonzero(rounded) > _MAX_EXACT:
         raise RoundingError(
             "This system is so near instability, and its eigenvectors so nearly dependent, that "
             "rounding decides its response. Damp it more, or sample it more slowly; `rate`, "
             "`poles` and `margins` are not affected."
         )
-    matrix, links = exact.rationals(rounded), exact.rationals(M[i, j])
-    for a, b in np.ndindex(form.order, form.order):
-        part = matrix[a * n : (a + 1) * n, b * n : (b + 1) * n]
-        part[range(n), range(n)] = exact.Exact(0)
-        part[i, j] = links * loop.slope[a, b]
-        part[range(n), range(n)] += loop.constant[a, b]
+    matrix, states = exact.rationals(rounded), form.order * len(M)
+    matrix[:states, :states] = form.loop.exactly_round(M)
     return matrix

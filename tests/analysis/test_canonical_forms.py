@@ -137,6 +137,19 @@ def test_sampled_agents_on_a_ring_with_complex_eigenvalues(dt):
     assert found == pytest.approx(abs(P / (1 + P * K * np.linalg.eigvals(M))).max(), 1e-8)
 
 
+@pytest.mark.parametrize(("n", "method"), [(70, "zoh"), (3, "tustin"), (70, "tustin")])
+def test_finely_sampled_vehicles_that_lack_eigenvectors(n, method):
+    """At 70 the matrix counts as sparse, and Tustin's rule gives the loop a feedthrough."""
+    s, M = ct.tf("s"), 1.3 * np.eye(n) - np.eye(n, k=-1)
+    M[0, 1], agent = -0.3 * (n > 3), (0.3 / s / (s + 1)).sample(1e-4, method)
+    found = ol.hinf_norm(ol.multi_agent(agent, ol.coupling(M)))
+    with flint.ctx.workprec(300):
+        z = flint.acb(0, found.frequency).exp()
+        above, below = (flint.acb_poly(p[0][0][::-1].tolist())(z) for p in (agent.num, agent.den))
+    response = np.linalg.inv(complex(below / above) * np.eye(n) + M)
+    assert found == pytest.approx(np.linalg.norm(response, 2), 1e-9)
+
+
 @pytest.mark.parametrize("order", [3, 9])
 def test_the_string_gain_of_fast_sampled_vehicles(order):
     s = ct.tf("s")
