@@ -14,10 +14,18 @@ from functools import cached_property, partial, reduce
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, get_blas_funcs, get_lapack_funcs, solve_triangular, svdvals
+from scipy.linalg import (
+    cholesky,
+    eig,
+    get_blas_funcs,
+    get_lapack_funcs,
+    norm,
+    solve_triangular,
+    svdvals,
+)
 from scipy.linalg.blas import zgemm, ztrsv
 from scipy.linalg.lapack import ztrtri
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from optlti.core.checks import Array
 from optlti.core.progress import progress
@@ -105,12 +113,13 @@ class Optimizer:
         if (reused := frame.weighted(self._weight)) and reused.constant <= enough:
             return reused
         warm = None if near is None else frame.weighted(near)
-        best = frame = warm or frame.whitened()
+        starts = [warm] if warm else filter(None, [frame.whitened(), frame.modal()])
+        best = frame = min(starts, key=lambda each: each.constant)
         steps = min(60, max(5, 10**8 // len(frame.B) ** 3))
         for sharpness in progress(_SHARPNESS[-1:] if warm else _SHARPNESS, "Lyapunov function"):
             if best.constant <= enough:
                 break
-            frame = frame.improved(sharpness, steps).whitened()
+            frame = frame.improved(sharpness, steps, enough).whitened()
             best = min(best, frame, key=lambda each: each.constant)
         return best
 
@@ -178,6 +187,19 @@ class _Frame:
                 return replace(self, K=_times(self.back.conj().T, weight)).whitened()
         return None
 
+    @np.errstate(all="ignore")
+    def modal(self) -> Self | None:
+        """Return the whitened frame whose P is diagonal in balanced eigenvectors, if it serves."""
+        poles, vectors = eig(self.B)
+        with suppress(ValueError):
+            rows = solve_triangular(vectors, np.eye(len(poles)))
+            seen, reached = (
+                norm(_times(self.back, vectors), axis=0),
+                norm(_times(rows, self.into), axis=1),
+            )
+            return replace(self, K=rows.conj().T * np.sqrt(-poles.real * seen / reached)).whitened()
+        return None
+
     def whitened(self) -> Self:
         """Return the frame in which P = I, reached in stages that rounding cannot upset."""
         frame, identity = self, np.eye(len(self.B))
@@ -193,8 +215,8 @@ class _Frame:
                 return frame
         raise too_close()
 
-    def improved(self, sharpness: int, steps: int) -> Self:
-        """Return the frame with a weight that lowers a smooth stand-in for log cond(P)."""
+    def improved(self, sharpness: int, steps: int, enough: float) -> Self:
+        """Return the frame with a weight that lowers a smooth upper bound on log cond(P)."""
         scale = np.sqrt(-np.diag(self.B).real)[:, None]
 
         def weight(x: Array) -> Array:
@@ -220,9 +242,17 @@ class _Frame:
             slope = _times(self._solve(slope, True), K)
             return above + below, (2 / size * scale * slope).ravel().view(float)
 
+        goal = 2 * math.log(enough / abs(self.into).max() / abs(self.back).max())
+
+        def stop(intermediate_result: OptimizeResult) -> None:
+            if intermediate_result.fun < goal:
+                raise StopIteration
+
         start = np.ascontiguousarray(self.K / scale).view(float).ravel()
         options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-7}
-        found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+        found = minimize(
+            objective, start, jac=True, method="L-BFGS-B", callback=stop, options=options
+        )
         return replace(self, K=weight(found.x))
 
 
