@@ -6,7 +6,7 @@ import numpy as np
 
 from optlti.algorithms.algorithm import Algorithm, check_order
 from optlti.core.checks import Array
-from optlti.numerics.exact import zeros
+from optlti.numerics.exact import echelon, inverse, zeros
 
 #: The exact [[A, B], [C, D]] of a proper system, and its number of states.
 Realization = tuple[Array, int]
@@ -38,6 +38,7 @@ def controlled(
         return Algorithm(matrix, continuous, 0, (p, m, p), min(m, p) == 1)
 
     # The j-th derivative of y is CAʲx + markov[j]·u, as long as no derivative of u comes into it.
+    C = np.array([_with_exact_degree(A, B, row, len(derivatives)) for row in C])
     views, markov = [C], [D]
     for _ in derivatives:
         views, markov = [*views, views[-1] @ A], [*markov, views[-1] @ B]
@@ -70,6 +71,26 @@ def controlled(
     series = np.block([[A, B @ H, -both[:n]], [zeros(k, n), F, G], [C, D @ H, -both[n:]]])
     whole = controlled((series, n + k), (np.eye(p, dtype=object), 0), [], continuous, False)
     return replace(whole.with_gradient_noise(), is_siso=min(m, p) == 1)
+
+
+def _with_exact_degree(A: Array, B: Array, row: Array, count: int) -> Array:
+    """Return a row of C whose first Markov parameters are zero where only rounding is left of them.
+
+    A change of coordinates leaves that much, and a derivative would turn it into a feedthrough.
+    """
+    unseen = []
+    for column in B.T:
+        sizes = abs(column)
+        for _ in range(count):
+            if abs(row @ column) * 2**46 > abs(row) @ sizes:
+                break
+            unseen.append(column)
+            column, sizes = A @ column, abs(A) @ sizes
+    if not any(row @ column for column in unseen):
+        return row
+    V = echelon(np.array(unseen))[0]
+    change = row @ V.T @ inverse(V @ V.T) @ V
+    return row - change if abs(change).max() * 10**10 < abs(row).max() else row
 
 
 def _improper_part(gains: list[Array], markov: list[Array]) -> list[Array]:

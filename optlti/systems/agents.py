@@ -18,7 +18,7 @@ from optlti.numerics import exact
 from optlti.problems.base import Problem
 from optlti.problems.entries import MatrixLike
 from optlti.systems import copies, transfer
-from optlti.systems.plain import LTI, Model, as_lti, real_matrix
+from optlti.systems.plain import LTI, Model, as_lti, real_matrix, scipy_dt
 from optlti.systems.system import System
 
 
@@ -98,7 +98,7 @@ def _model(system: LTI | ArrayLike) -> Model | ArrayLike:
     ):
         ratio = system.to_tf()
         if np.ndim(ratio.num) == 1 and len(ratio.num) > len(ratio.den):
-            return ct.tf(checks.real_array("The numerator", ratio.num), ratio.den, system.dt or 0)
+            return ct.tf(checks.real_array("The numerator", ratio.num), ratio.den, scipy_dt(system))
     return as_lti(system) if isinstance(system, scipy.signal.lti | scipy.signal.dlti) else system
 
 

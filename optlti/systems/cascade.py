@@ -47,8 +47,7 @@ class Factors:
         signal[n] += 1
         two = Exact(2) if is_real else 2.0
         for (above, below), peak in self._in_order(self._paired(zeros, poles)):
-            width = self._width(below[0])
-            section = _real(above, below, width) if is_real else _complex(above, below, width)
+            section = (_real if is_real else _complex)(above, below, [*map(self._width, below)])
             own = slice(done, done := done + len(below))
             matrix[own] = np.multiply.outer(section[:-1, -1], signal)
             matrix[own, own] = section[:-1, :-1]
@@ -155,16 +154,16 @@ def _power_of_two(size: float) -> float:
     return math.ldexp(0.5, math.frexp(size)[1])
 
 
-def _real(zeros: Group, poles: Group, width: float) -> Array:
+def _real(zeros: Group, poles: Group, widths: list[float]) -> Array:
     """Return one section of first or second order, whose states have peak gains near 1."""
     above, below = _polynomial(zeros), _polynomial(poles)
     direct, rest = divmod(above, below)
-    first, drive = exact.rational(poles[-1].real), exact.rational(_power_of_two(width))
+    first, drive = exact.rational(poles[-1].real), exact.rational(_power_of_two(widths[0]))
     if len(poles) == 1:
         return exact.rationals([[first, drive], [rest[0] / drive, direct[0]]])
     # A sharp pair is a rotation. One that is nearly real, or real, is nearly a chain.
     turn = exact.rational(poles[0].imag)
-    link = max(turn, drive)
+    link = max(turn, exact.rational(_power_of_two(widths[1])))
     return exact.rationals(
         [
             [first, link, 0],
@@ -181,9 +180,9 @@ def _polynomial(roots: Group) -> Polynomial:
     return product + exact.rational(roots[0].imag) ** 2 if roots else product
 
 
-def _complex(zeros: Group, poles: Group, width: float) -> Array:
+def _complex(zeros: Group, poles: Group, widths: list[float]) -> Array:
     """Return one complex section of first order."""
-    drive, residue = _power_of_two(width), poles[0] - zeros[0] if zeros else 1
+    drive, residue = _power_of_two(widths[0]), poles[0] - zeros[0] if zeros else 1
     return np.array([[poles[0], drive], [residue / drive, len(zeros)]], dtype=complex)
 
 

@@ -57,17 +57,24 @@ def _without_copies(model: ct.TransferFunction, n: int, D: Array) -> tuple[Array
     if not least:
         return D, 0
     A, B, C = zip(*parts, strict=True)
-    own = block_diag(*A), np.vstack(B), np.hstack(C)
+    own = [block_diag(*A), np.vstack(B), np.hstack(C)]
     if (usual := transfer.toolbox_form(model)) and usual.nstates == least:
         points = np.array([one.circle[16] for one in clusters])
-        values = ct.ss(*own, D, model.dt, remove_useless_states=False)(points, squeeze=False)
-        if _agree(values, usual(points, squeeze=False)):
-            own = tuple(x * (abs(x) > 8 * EPS * abs(x).max()) for x in (usual.A, usual.B, usual.C))
+        clean = [x * (abs(x) > 8 * EPS * abs(x).max()) for x in (usual.A, usual.B, usual.C)]
+        if _agree(*(_values(one, D, points) for one in (own, clean))):
+            own = clean
     return np.block([[own[0], own[1]], [own[2], D]]), least
 
 
+def _values(parts: list[Array], D: Array, points: Array) -> Array:
+    A, B, C = parts
+    return C @ np.linalg.solve(points[:, None, None] * np.eye(len(A)) - A, B) + D
+
+
 def _agree(ours: Array, theirs: Array) -> bool:
-    sizes = abs(ours) + 1e-6 * abs(ours).max(axis=(0, 1))
+    """An entry may be far below the rest of its row and of its column, but no whole signal."""
+    rows, columns = (abs(ours).max(axis=axis, keepdims=True) for axis in (2, 1))
+    sizes = abs(ours) + 1e-6 * np.minimum(rows, columns)
     return bool((abs(ours - theirs) <= gilbert.SAME * sizes).all())
 
 

@@ -93,8 +93,13 @@ def state_space(
     return system
 
 
+def scipy_dt(system: scipy.signal.lti | scipy.signal.dlti) -> float:
+    """Return the time base of one of SciPy's models, for which None does not mean continuous."""
+    return system.dt or (True if isinstance(system, scipy.signal.dlti) else 0)
+
+
 def _from_scipy(system: scipy.signal.lti | scipy.signal.dlti) -> Model:
-    dt = system.dt or 0
+    dt = scipy_dt(system)
     if isinstance(system, scipy.signal.StateSpace):
         A, B, C, D = (checks.finite_array(name, getattr(system, name)) for name in "ABCD")
         return state_space(A, B, C, D, dt)

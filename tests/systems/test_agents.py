@@ -468,3 +468,24 @@ def test_a_slow_loop_beside_as_many_equal_leaves(slow, count, link, monkeypatch)
     monkeypatch.setattr(scattered, "_QUICK_EXACT", 99)
     true = ol.rate(ol.gradient_flow(ol.network(graph, directed=True))).growth
     assert found / true == pytest.approx(1, 1e-7) and abs(true / slow + 1) > 1e-3
+
+
+@pytest.mark.parametrize("law", [0.4 + 1.6 * s, 0.4 + 1.6 * s + 0.1 * s**2])
+def test_a_change_of_coordinates_keeps_the_relative_degree(law):
+    true = ct.ss(1 / (s**2 + 0.59 * s + 1) / (s + 2) ** (len(law.num[0][0]) - 2))
+    T = np.random.default_rng(0).normal(size=true.A.shape)
+    system = ol.multi_agent(ct.similarity_transform(true, T), [[2]], law, noise="measurement")
+    loop = ct.tf(true).minreal() * law
+    wanted = ct.norm(ct.feedback(ct.tf(loop.num[0][0][-len(law.num[0][0]) :], loop.den[0][0]), 2))
+    assert ol.variance(system) == pytest.approx(wanted**2, 1e-9)
+
+
+def test_a_discrete_scipy_model_without_a_sampling_time():
+    assert ol.variance(scipy.signal.dlti([1], [1, 0.5], dt=None)) == pytest.approx(4 / 3)
+
+
+def test_the_states_of_a_factored_controller_are_of_like_size():
+    law = scipy.signal.lti([1.7, 0.5, 0.07], [0.001, 1, 0]).to_zpk()
+    own = ol.multi_agent(1 / s**2, [[1]], law).realize()[:, 0]
+    lag, integral = (ct.linfnorm(ct.ss(own.A, own.B, np.eye(4)[k], 0))[0] for k in (2, 3))
+    assert 0.1 < lag / integral < 10
