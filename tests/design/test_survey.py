@@ -165,3 +165,19 @@ def test_a_hump_that_beats_raise_after_each_mode_has_peaked(seed):
     true = max(np.linalg.norm(np.linalg.matrix_power(A, k), 2) for k in range(200))
     found = ol.parameter_map(ol.nesterov, net, "hump", alpha=[0.05 / net.L], beta=[0.93])
     assert found.values.item() == pytest.approx(true, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("agent", "problem", "dt"),
+    [
+        (lambda a, b: ct.ss([[0, 1], [0, 0]], [[0], [1]], [[a, b]], 0), chain, 1e-3),
+        (lambda a, b: (a + b * s) / s / (s + 1) / (s / 5 + 1), directed, 1e-3),
+    ],
+)
+def test_finely_sampled_agents_that_dip_first_or_whose_poles_crowd(agent, problem, dt):
+    def family(problem, alpha, beta):
+        return ol.multi_agent(agent(alpha, beta).sample(dt), problem)
+
+    net, grid = problem(np.random.default_rng(0), 10), {"alpha": [0.1, 0.5], "beta": [1]}
+    found, wanted = (ol.parameter_map(family, net, x, **grid).values for x in ("hump", ol.hump))
+    assert np.isfinite(wanted).all() and found == pytest.approx(wanted, 0.01)

@@ -12,7 +12,7 @@ import numpy as np
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array
-from optlti.design.mixed.leading import Maps
+from optlti.design.mixed.leading import TOLERANCE, Maps
 from optlti.design.peaks import SETTLED
 from optlti.numerics.krylov import start_vector
 from optlti.problems.base import Problem
@@ -28,6 +28,9 @@ _TICKS = 2**14
 
 #: Rounding spoils the powers past so many squarings.
 _LEVELS = 38
+
+#: And it may if they are this large, as those of a finely sampled companion form are.
+_HIGH = 300
 
 
 class Eigenvectors:
@@ -86,12 +89,12 @@ class ModalPowers:
         while len(sizes) < _LEVELS and (not sizes or (sizes[-1] > floor).any()):
             sizes.append(_sizes(*self._level(len(sizes))))
         for member, own in enumerate(np.swapaxes(sizes, 0, 1)):
-            if not own[-1].max() <= floor:
+            modes = np.concatenate([A[member] for A in self._ladder[0] if A.size], axis=-1)
+            if not (own[-1].max() <= floor and _is_sound(modes, own, floor)):
                 yield None
                 continue
             own = own[: 1 + np.flatnonzero(np.r_[1, own.max(axis=1) > floor])[-1]]
             leading = np.argsort(-(own / (own.max(axis=1, keepdims=True) + 1e-300)).max(axis=0))
-            modes = np.concatenate([A[member] for A in self._ladder[0] if A.size], axis=-1)
             powers, steps = modes[None, ..., leading[:_FOLLOWED]], [np.ones(1, int)]
             norms = [_sizes(powers).max(axis=1)]
             for _ in own[1:]:
@@ -122,6 +125,19 @@ class ModalPowers:
             return lambda X: _moved(_moved(X, *there) @ out, *back).reshape(X.shape)
 
         return chosen
+
+
+def _is_sound(modes: Array, sizes: Array, floor: float) -> bool:
+    """Return whether the `sizes` of repeated squares stay the same under other rounding."""
+    if sizes.max() < _HIGH:
+        return True
+    units = np.linspace(1, 1.3, len(modes))[:, None, None]
+    twin = modes[None] * (units := units / units.swapaxes(0, 1))
+    for own in sizes:
+        if not abs(_sizes(twin / units) - own).max() <= TOLERANCE * max(own.max(), floor):
+            return False
+        twin = _times(twin, twin)
+    return True
 
 
 def _moved(X: Array, real: Array, pairs: Array) -> Array:

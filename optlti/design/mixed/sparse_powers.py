@@ -184,7 +184,8 @@ class SparsePowers:
             is_over = (high <= (1 if for_peak else SETTLED) / top[live].clip(1, 30)) | np.isinf(
                 high
             )
-            if for_peak:
+            if for_peak:  # a norm may dip on its way to the step that the last pass aimed at
+                is_over &= (done >= before[live]) | np.isinf(high)
                 is_over |= done > 1.5 * np.maximum(aims[members[live]], before[live]) + patience
             ends[live[is_over & (ends[live] == 0)]] = done + _RUN + 1
             if (is_left := ends[live] == 0).sum() <= 0.8 * len(live):
