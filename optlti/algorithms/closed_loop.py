@@ -32,7 +32,7 @@ class ClosedLoop:
         self, constant: Array, left: Array, direct: Array, right: Array, order: int,
         continuous: bool, is_siso: bool = True,
     ) -> None:  # fmt: skip
-        self.constant, self._left, self._direct, self._right = constant, left, direct, right
+        self.constant, self._left, self.direct, self._right = constant, left, direct, right
         self.order, self.continuous, self.is_siso = order, continuous, is_siso
         self.outputs, self.inputs = (size - order for size in constant.shape)
         #: Whether the matrix is constant + λ·slope, as it is if the loop is strictly proper.
@@ -50,21 +50,21 @@ class ClosedLoop:
     def has_rank_one(self) -> bool:
         """Whether A is a constant plus λ times a matrix of rank one."""
         moved = self.slope[: self.order, : self.order].tolist()
-        return self.is_affine and (len(self._direct) == 1 or exact.ExactMatrix(moved).rank() <= 1)
+        return self.is_affine and (len(self.direct) == 1 or exact.ExactMatrix(moved).rank() <= 1)
 
     def _return(self, lam: Exact) -> Array:
         """Return I − λ·direct, which is singular where the loop is ill-posed."""
-        return np.eye(len(self._direct), dtype=object) - self._direct * lam
+        return np.eye(len(self.direct), dtype=object) - self.direct * lam
 
     @cached_property
     def ill_posed_at(self) -> Array:
         """The λ at which the loop has no solution."""
-        values = np.linalg.eigvals(self._direct.astype(float))
+        values = np.linalg.eigvals(self.direct.astype(float))
         return 1 / values[values != 0]
 
     @cached_property
     def _floats(self) -> list[Array]:
-        return [x.astype(float) for x in (self.constant, self._left, self._direct, self._right)]
+        return [x.astype(float) for x in (self.constant, self._left, self.direct, self._right)]
 
     def round_each(self, M: Array) -> Array:
         """Return in floats the loop closed round each of a batch of square matrices.
@@ -92,7 +92,7 @@ class ClosedLoop:
         if self.is_affine:
             terms = [(self.slope, M)]
         else:
-            gains, channels = self._gains(M[None])[0], np.ndindex(self._direct.shape)
+            gains, channels = self._gains(M[None])[0], np.ndindex(self.direct.shape)
             terms = [
                 (np.outer(self._left[:, p], self._right[q]), gains[p, :, q]) for p, q in channels
             ]
@@ -110,21 +110,21 @@ class ClosedLoop:
         """Return A − I at each λ, with the digits that A itself rounds away under fast sampling."""
         n, constant = self.order, self.constant.copy()
         constant[range(n), range(n)] -= 1
-        moved = ClosedLoop(constant, self._left, self._direct, self._right, n, self.continuous)
+        moved = ClosedLoop(constant, self._left, self.direct, self._right, n, self.continuous)
         return moved.at_each(values)[:, :n, :n]
 
     def with_conjugate(self, real: Exact, imaginary: Exact) -> Array:
         """Return the exact, real A of the two modes real ± j·imaginary together."""
         M, n = np.array([[real, imaginary], [-imaginary, real]]), self.order
-        two, each = np.eye(2, dtype=object), np.eye(len(self._direct), dtype=object)
-        gain = exact.inverse(np.kron(each, two) - np.kron(self._direct, M))
+        two, each = np.eye(2, dtype=object), np.eye(len(self.direct), dtype=object)
+        gain = exact.inverse(np.kron(each, two) - np.kron(self.direct, M))
         moved = np.kron(self._left[:n], M) @ gain @ np.kron(self._right[:, :n], two)
         return np.kron(self.constant[:n, :n], two) + moved
 
     @cached_property
     def _polynomials(self) -> list[Pair]:
         """p, and then N for each channel."""
-        n, tried = self.order, map(Exact, range(1, len(self._direct) + 2))
+        n, tried = self.order, map(Exact, range(1, len(self.direct) + 2))
         lam = Exact(1) if self.is_affine else next(filter(self._determinant, tried))
         found = []
         for S in (self.constant, self.matrix(lam)):
@@ -177,10 +177,10 @@ class ClosedLoop:
     @property
     def opened(self) -> Array:
         """[[A, B], [C, D]] with the signals of the loop last."""
-        return np.block([[self.constant, self._left], [self._right, self._direct]])
+        return np.block([[self.constant, self._left], [self._right, self.direct]])
 
     def _closed(self, S: Array, order: int) -> Self:
-        q = len(self._direct)
+        q = len(self.direct)
         parts = S[:-q, :-q], S[:-q, -q:], S[-q:, -q:], S[-q:, :-q]
         return type(self)(*parts, order, self.continuous, self.is_siso)
 
@@ -205,6 +205,16 @@ class ClosedLoop:
         if self.is_siso:
             other._polynomials = self._polynomials
         return other
+
+    def with_white_states(self, values: Array, bits: int) -> tuple[Self, Array]:
+        """Return the `whitened` loop, and the matrix that takes its states to these."""
+        n, S = self.order, self.opened
+        shown = np.insert(S, [n] * n, exact.rationals(np.eye(n, S.shape[1])), axis=0)
+        (both := self._closed(shown, n)).is_siso = False
+        S = both.whitened(values, bits).opened
+        return self._closed(np.delete(S, slice(n, 2 * n), axis=0), n), S[n : 2 * n, :n].astype(
+            float
+        )
 
     @cached_property
     def routh(self) -> list[Polynomial]:

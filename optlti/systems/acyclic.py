@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solve_triangular
 from scipy.sparse.linalg import aslinearoperator
 
+from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import Array, Entries
 from optlti.numerics import banded, spill
-from optlti.numerics.poles import TRUSTED, Poles
-from optlti.numerics.sparse_gain import SparseSystem
+from optlti.numerics.poles import EPS, TRUSTED, Poles
+from optlti.numerics.sparse_gain import SparseSystem, is_sparse
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import Triangular, lapack_form
 from optlti.spectra.matrices.eigen import dense
@@ -110,16 +112,37 @@ class Acyclic(Lone):
         return (seen @ (seen @ X).conj().T).real
 
 
-def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: bool) -> Acyclic:
-    """Return an affine loop round an M without cycles, between the maps B and C of its nodes."""
+def _felt(loop: ClosedLoop, M: sparse.csr_array, nodes: Array) -> sparse.csr_array | None:
+    """Return M(I − dM)⁻¹, in which a loop with the one feedthrough d is affine, if it is sparse.
+
+    It leaves out what a feedthrough passes on over many links, which only a faint response shows.
+    """
+    if loop.direct.shape != (1, 1):
+        return None
+    ordered, back = M[nodes][:, nodes].toarray(), np.argsort(nodes)
+    felt = solve_triangular(np.eye(len(nodes)) - float(loop.direct.item()) * ordered, ordered)
+    felt *= (abs(felt) > EPS**1.5 * abs(ordered).max(axis=1, keepdims=True)) | (ordered != 0)
+    return sparse.csr_array(felt)[back][:, back] if is_sparse(felt) else None
+
+
+def acyclic(
+    form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: bool
+) -> Acyclic | None:
+    """Return the loop round an M without cycles, between the maps B and C, if it is sparse."""
     loop, order, n = form.loop, form.order, M.shape[0]
     nodes = np.array(triangular_order(n, np.transpose(M.nonzero())))
+    may_be_faint = not of_state and min(B.shape[1], C.shape[0]) < n
+    felt = M if loop.is_affine else None if may_be_faint else _felt(loop, M, nodes)
+    if felt is None:
+        return None
 
     # The states of a system come a coordinate at a time; those of T a node at a time.
     by_node = np.arange(n * order).reshape(n, order)
     states, place = by_node.T.ravel(), by_node[np.argsort(nodes)].ravel()
     own = slice(order)
-    links = sparse.kron(M - sparse.diags_array(M.diagonal()), loop.slope[own, own].astype(float))
+    links = sparse.kron(
+        felt - sparse.diags_array(felt.diagonal()), loop.slope[own, own].astype(float)
+    )
     is_plain = all(
         sparse.issparse(side) and side.shape == M.shape and not (side != sparse.eye_array(n)).nnz
         for side in (B, C)
@@ -144,4 +167,4 @@ def acyclic(form: Form, M: sparse.csr_array, B: Entries, C: Entries, of_state: b
         forms.append(joined(lapack_form(modes.A, form.continuous)[kind]))
     ordered = M[nodes][:, nodes]
     is_uniform = is_plain and not (ordered[1:, 1:] != ordered[:-1, :-1]).nnz
-    return Acyclic(sparse_parts(form, M, B, C), forms, nodes if is_uniform else None)
+    return Acyclic(sparse_parts(form, felt, B, C), forms, nodes if is_uniform else None)

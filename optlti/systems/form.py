@@ -154,6 +154,11 @@ class Form:
             lambda bits: self._of(self.loop.whitened(np.unique(self._given.ends.values), bits)),
         )
 
+    def with_white_states(self) -> tuple[Self, Array] | None:
+        """Return a whitened form and the map from its states to these, unless that is singular."""
+        loop, root = self.loop.with_white_states(np.unique(self._given.ends.values), 256)
+        return (self._of(loop), root) if np.linalg.cond(root) < 1e12 else None
+
     def _of(self, loop: ClosedLoop) -> Self:
         return type(self)(loop, self._given, self.weight)
 

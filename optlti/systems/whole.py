@@ -1,5 +1,6 @@
 """A system as one block, for the figures in which its modes mix."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,7 @@ from optlti.numerics.triangular import Triangular, lapack_form
 from optlti.problems.unsymmetric import Unsymmetric
 from optlti.spectra.matrices.unsymmetric import components, deviations
 from optlti.systems.acyclic import acyclic
-from optlti.systems.blocks import Blocks
+from optlti.systems.blocks import MOST_CROWDED, Blocks
 from optlti.systems.form import Form
 from optlti.systems.lone import Lone
 from optlti.systems.realization import Frame, frame, wired
@@ -145,11 +146,10 @@ def _defective(form: Form, wiring: Wiring, of_state: bool) -> Blocks:
     problem, order = wiring.problem, form.order
     assert isinstance(problem, Unsymmetric)
     M, B, C, into, out, others = grounded(wiring)
-    block: Blocks
-    if form.loop.is_affine and components(problem.sparse_matrix())[0].max() + 1 == problem.n:
-        block = acyclic(form, M, B, C, of_state)
-    else:
-        block = closed_round(form, M.toarray(), into, out, wiring)
+    has_cycles = components(problem.sparse_matrix())[0].max() + 1 < problem.n
+    block: Blocks | None = None if has_cycles else acyclic(form, M, B, C, of_state)
+    if block is None:
+        block = (_of_state if of_state else closed_round)(form, M.toarray(), into, out, wiring)
     if form.stable and not block.stable:
         raise RoundingError(
             f"The system is stable, but {problem!r} is so far from normal, or so near "
@@ -183,6 +183,27 @@ def closed_round(
     if form.order > 1 and block.order > _FEW:
         block.nodes = Nodes(M, form.loop.round_each, form.order)
     return block
+
+
+def _of_state(
+    form: Form, M: Array, into: Entries | None, out: Entries | None, wiring: Wiring
+) -> Blocks:
+    """Return that block, but if the poles of a node crowd, by the Schur form of white states."""
+    is_crowded = 1 < form.order <= MOST_CROWDED and form.end_blocks.sensitivity.max() > TRUSTED
+    if not (is_crowded and form.stable and (white := form.with_white_states())):
+        return closed_round(form, M, into, out, wiring)
+    if not (block := closed_round(white[0], M, into, out, wiring)).stable:
+        return block
+    found = block.state_schur
+    there, back = (
+        sparse.kron(x, sparse.eye_array(len(M))) for x in (white[1], np.linalg.inv(white[1]))
+    )
+    schur = replace(
+        found, basis=(there @ found.basis[0])[None], inverse=(found.inverse[0] @ back)[None]
+    )
+    return Known(
+        wired(Frame(form.loop.round_each(M[None])[0], into, out), form.order, wiring), schur
+    )
 
 
 def _deviations(order: int, n: int) -> LinearOperator:

@@ -11,6 +11,7 @@ import pytest
 from scipy import linalg, signal
 
 import optlti as ol
+from optlti.numerics.exact import rationals
 
 
 def norms_by_iteration(A, steps):
@@ -175,3 +176,29 @@ def test_a_peak_that_is_below_the_rounding_of_the_state_is_not_called_exact():
     true = max(abs(G.C @ np.linalg.matrix_power(G.A, k) @ start).item() for k in range(50))
     found = ol.hump(G, start=start)
     assert abs(found - true) <= (1e-9 * true if found.kind == "exact" else found.error)
+
+
+@pytest.mark.parametrize("lag", [0, 0.05])
+def test_the_transient_of_sampled_transfer_functions_that_follow_a_cycle(lag):
+    s, n, M = ct.tf("s"), 8, 1.25 * np.eye(8) - np.eye(8, k=-1)
+    M[0, 1], agent = -1, ((0.2 + 2 * s) / s**2 / (lag * s + 1)).sample(1e-3)
+    system = ol.multi_agent(agent, ol.coupling(M))
+    found, time = ol.hump(system), int(ol.settling_time(system))
+    with flint.ctx.workprec(1500):
+        loop = system.form.loop
+        parts = (x[: loop.order, : loop.order] for x in (loop.constant, loop.slope))
+        A = flint.arb_mat(sum(map(np.kron, parts, map(rationals, (np.eye(n), M)))).tolist())
+        peak, last, first = (
+            np.linalg.norm(np.array((A**k).tolist(), float), 2)
+            for k in (found.step, time - 1, time)
+        )
+    assert found == pytest.approx(peak, 1e-9) and first <= 0.01 < last
+
+
+def test_a_long_platoon_whose_loop_has_a_feedthrough():
+    s, n = ct.tf("s"), 200
+    agent, M = ct.ss((1 + s / 2) / (s**2 + s)).sample(0.02, "tustin"), np.eye(n) - np.eye(n, k=-1)
+    system, z = ol.multi_agent(agent, ol.coupling(M)), np.exp(2j * np.pi * np.arange(2**16) / 2**16)
+    own = agent(z[1:]) / (1 + agent(z[1:]))
+    energies = [(1 + np.sum(abs(own) ** (2 * k))) / len(z) for k in range(1, n + 1)]
+    assert ol.variance(system) == pytest.approx(np.dot(energies, range(n, 0, -1)), 1e-9)
