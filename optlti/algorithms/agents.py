@@ -78,11 +78,19 @@ def _with_exact_degree(A: Array, B: Array, row: Array, count: int) -> Array:
 
     A change of coordinates leaves that much, and a derivative would turn it into a feedthrough.
     """
+    rounded, rows = A.astype(float), [row.astype(float)]
+    with np.errstate(all="ignore"):
+        speed = abs(np.linalg.eigvals(rounded)).max(initial=0) or 1.0
+        for _ in range(len(A) + count):
+            rows.append(rows[-1] @ rounded / speed)
+        # Where states only have unlike units, a parameter is like the largest at this speed.
+        largest = np.nan_to_num(abs(rows @ B.astype(float))).max()
     unseen = []
     for column in B.T:
         sizes = abs(column)
-        for _ in range(count):
-            if abs(row @ column) * 2**46 > abs(row) @ sizes:
+        for k in range(count):
+            seen, terms = abs(row @ column), abs(row).sum() * sizes.max(initial=0)
+            if seen * 2**44 > terms or float(seen) > 1e-9 * largest * speed**k:
                 break
             unseen.append(column)
             column, sizes = A @ column, abs(A) @ sizes

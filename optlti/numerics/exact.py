@@ -127,44 +127,54 @@ def echelon(matrix: Array) -> tuple[Array, list[int]]:
     return rows, [int(np.argmax(row != 0)) for row in rows]
 
 
+def _krylov(S: Array, kind: Callable[[list[list[Any]]], Any], count: int) -> Array:
+    """Return so many of B, AB, … side by side, for S = [A, B], by one of flint's matrices."""
+    A, columns = kind(S[:, : len(S)].tolist()), [kind(S[:, len(S) :].tolist())]
+    for _ in range(count - 1):
+        columns.append(A * columns[-1])
+    return np.hstack([np.array(one.tolist(), object) for one in columns])
+
+
+def _modular(rows: list[list[Any]]) -> nmod_mat:
+    return nmod_mat(rows, _PRIME)
+
+
+def _krylov_pivots(S: Array) -> list[int]:
+    """Return the places of the first of those that are independent, as a prime shows them."""
+    vectors = _krylov(np.frompyfunc(_residue, 1, 1)(rationals(S)), _modular, len(S))
+    reduced, rank = _modular(vectors.tolist()).rref()
+    return [next(k for k, x in enumerate(row) if x) for row in reduced.tolist()[:rank]]
+
+
 def change_between(ours: Array, theirs: Array) -> Array | None:
     """Return in floats the T that takes the Krylov vectors of one [A, B] to those of another.
 
     It is None unless the inputs of both reach every state.
     """
-    n, residues = len(ours), np.frompyfunc(_residue, 1, 1)
-
-    def krylov(S: Array, kind: Callable[[list[Any]], Any]) -> Array:
-        A, columns = kind(S[:, :n].tolist()), [kind(S[:, n:].tolist())]
-        for _ in range(n - 1):
-            columns.append(A * columns[-1])
-        return np.hstack([np.array(one.tolist(), object) for one in columns])
-
-    def modular(rows: list[Any]) -> nmod_mat:
-        return nmod_mat(rows, _PRIME)
-
-    reduced, rank = modular(krylov(residues(ours), modular).tolist()).rref()
-    pivots = [next(k for k, x in enumerate(row) if x) for row in reduced.tolist()[:rank]]
-    if modular(krylov(residues(theirs), modular)[:, pivots].tolist()).rank() < n:
+    if len(pivots := _krylov_pivots(ours)) < (n := len(ours)):
         return None
     with precision(BITS + 64 * n):
-        both = (BallMatrix(krylov(S, BallMatrix)[:, pivots].T.tolist()) for S in (ours, theirs))
-        change = np.array(next(both).solve(next(both), nonstop=True).tolist(), float).T
-    return (
-        change * (abs(change) > 2.0**-BITS * abs(change).max())
-        if np.isfinite(change).all()
-        else None
-    )
+        first, second = (
+            BallMatrix(_krylov(S, BallMatrix, n)[:, pivots].T.tolist()) for S in (ours, theirs)
+        )
+        change = np.array(first.solve(second, nonstop=True).tolist(), float).T
+        if second.det().contains(0) or not np.isfinite(change).all():
+            return None
+    return change * (abs(change) > 2.0**-BITS * abs(change).max())
 
 
 def reachable(matrix: Array, order: int) -> tuple[Array, int]:
     """Return [[A, B], [C, D]] on the states that the inputs reach, and how many those are."""
-    A, B, basis = matrix[:order, :order], matrix[:order, order:], zeros(0, order)
-    pivots: list[int] = []
-    for _ in range(order):
-        count, (basis, pivots) = len(basis), echelon(np.vstack([B.T, basis @ A.T]))
-        if len(basis) == count:
-            break
+    B = matrix[:order, order:]
+    if len(found := _krylov_pivots(matrix[:order])) == order:
+        return matrix, order
+    basis, pivots = (
+        echelon(
+            _krylov(matrix[:order], ExactMatrix, max(found, default=0) // len(B.T) + 1)[:, found].T
+        )
+        if found
+        else (zeros(0, order), [])
+    )
     whole = np.hstack([matrix[:, :order] @ basis.T, matrix[:, order:]])
     return whole[[*pivots, *range(order, len(matrix))]], len(basis)
 

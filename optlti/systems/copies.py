@@ -3,6 +3,8 @@
 No feedback can move such a copy, so it would set the rate of the loop, or make it unstable.
 """
 
+from functools import partial
+
 import control as ct
 import numpy as np
 from scipy.linalg import block_diag
@@ -21,6 +23,14 @@ _SCATTER = 1e-4
 #: A transfer matrix with more states than this, copies and all, is left to be refused for its size.
 _MOST = 4 * MAX_ORDER
 
+#: The share by which a realization may miss the entries whose rounding it has taken out.
+_MISSED = 1e-3
+
+_CROWDED = (
+    "The entries of this transfer matrix seem to share poles, but these are so crowded that "
+    "rounding its coefficients hides how many there are. Give it as a StateSpace."
+)
+
 
 def minimal(model: ct.TransferFunction) -> tuple[Array, int]:
     """Return the exact [[A, B], [C, D]] and the order, with each pole just once."""
@@ -30,52 +40,61 @@ def minimal(model: ct.TransferFunction) -> tuple[Array, int]:
         return S, len(S) - 1
     S, n = transfer.exact_form(model)
     with np.errstate(all="ignore"):
-        if 0 < n <= _MOST and (less := _without_copies(model, n, transfer.rounded(S[n:, n:]))):
+        if 0 < n <= _MOST and (less := _without_copies(model, transfer.rounded(S), n)):
             S, n = less
     return exact.rationals(S), n
 
 
-def _without_copies(model: ct.TransferFunction, n: int, D: Array) -> tuple[Array, int] | None:
-    """Return a realization of a transfer matrix with under n states, if it has one."""
-    continuous = model.isctime(strict=True)
+def _without_copies(model: ct.TransferFunction, S: Array, n: int) -> tuple[Array, int] | None:
+    """Return a better realization of a transfer matrix than its exact one, if there is one.
+
+    That is the one of `control.ss` where it is as good as any, since its states are the documented.
+    """
+    continuous, D = model.isctime(strict=True), S[n:, n:]
     ratios = {place: transfer.polynomials(model, place) for place in np.ndindex(model.shape)}
     entries = [
         gilbert.Entry.of(place, *_lowest_terms(*ratio, continuous))
         for place, ratio in ratios.items()
         if ratio[0]
     ]
-    clusters = gilbert.clusters(entries, continuous)
+    usual, scale = transfer.toolbox_form(model), gilbert.Scale.of(entries)
+    clusters = gilbert.clusters(entries, scale, continuous)
     parts = [one.realization(entries, model.shape) for one in clusters if not one.is_blurred]
     least = sum(len(A) for A, *_ in parts) + sum(one.fewest for one in clusters if one.is_blurred)
-    if least >= n:
+    is_scattered = continuous and any(entry.is_scattered(scale) for entry in entries)
+    if is_scattered or len(parts) < len(clusters):
+        if least < n or (is_scattered and usual and usual.nstates < n):
+            raise ValueError(_CROWDED)
         return None
-    if len(parts) < len(clusters):
-        raise ValueError(
-            "The entries of this transfer matrix seem to share poles, but these are so crowded "
-            "that rounding its coefficients hides how many there are. Give it as a StateSpace."
-        )
     if not least:
         return D, 0
+
+    far = scale.size * (0.1 + 0.25j) + (not continuous)
+    missed = partial(_error, D, entries, np.array([far, *(one.circle[16] for one in clusters)]))
     A, B, C = zip(*parts, strict=True)
-    own = [block_diag(*A), np.vstack(B), np.hstack(C)]
-    if (usual := transfer.toolbox_form(model)) and usual.nstates == least:
-        points = np.array([one.circle[16] for one in clusters])
+    error = missed(*(own := [block_diag(*A), np.vstack(B), np.hstack(C)]))
+    if usual and 0 < usual.nstates <= least:
         clean = [x * (abs(x) > 8 * EPS * abs(x).max()) for x in (usual.A, usual.B, usual.C)]
-        if _agree(*(_values(one, D, points) for one in (own, clean))):
-            own = clean
-    return np.block([[own[0], own[1]], [own[2], D]]), least
+        if missed(*clean) <= max(30 * error, 1e-9 if usual.nstates == least else _MISSED / 10):
+            own, error = clean, min(error, missed(*clean))
+    if len(own[0]) >= n and not missed(S[:n, :n], S[:n, n:], S[n:, :n]) > max(30 * error, 1e-9):
+        return None
+    if not error < _MISSED:
+        raise ValueError(_CROWDED)
+    return np.block([[own[0], own[1]], [own[2], D]]), len(own[0])
 
 
-def _values(parts: list[Array], D: Array, points: Array) -> Array:
-    A, B, C = parts
-    return C @ np.linalg.solve(points[:, None, None] * np.eye(len(A)) - A, B) + D
-
-
-def _agree(ours: Array, theirs: Array) -> bool:
-    """An entry may be far below the rest of its row and of its column, but no whole signal."""
-    rows, columns = (abs(ours).max(axis=axis, keepdims=True) for axis in (2, 1))
-    sizes = abs(ours) + 1e-6 * np.minimum(rows, columns)
-    return bool((abs(ours - theirs) <= gilbert.SAME * sizes).all())
+def _error(
+    D: Array, entries: list[gilbert.Entry], points: Array, A: Array, B: Array, C: Array
+) -> float:
+    """Return the most by which A, B and C miss the entries, in the units of their signals."""
+    true = np.zeros((len(points), *D.shape), complex)
+    for entry in entries:
+        true[:, *entry.place] = entry(points)
+    found = C @ np.linalg.solve(points[:, None, None] * np.eye(len(A)) - A, B) + D
+    scale = np.multiply(*gilbert.units(abs(true).max(axis=0)))
+    missed, sizes = ((abs(x) / scale).max(axis=(1, 2)) for x in (found - true, true))
+    return float((missed / sizes).max())
 
 
 def _lowest_terms(n: Polynomial, d: Polynomial, continuous: bool) -> tuple[Polynomial, Polynomial]:

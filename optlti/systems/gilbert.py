@@ -5,7 +5,7 @@ as many states as the rank of its residue. For any other, that is the Hankel mat
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -15,11 +15,11 @@ from optlti.numerics import exact
 from optlti.numerics.exact import Polynomial
 from optlti.numerics.poles import EPS
 
-#: How far computing a transfer matrix may move a simple root, beside the fastest pole.
-_MOVED = 1e-11
+#: How far rounding may move a simple pole, beside each of the two figures of a `Scale`.
+_MOVED, _HIDDEN = 1e-11, 1e-13
 
 #: The share of a residue, or of a pole's own speed, that is no more than rounding.
-SAME = 1e-7
+_SAME = 1e-7
 
 #: A cluster is blurred if rounding is a larger share than this of the entries round it.
 _BLURRED = 1e-4
@@ -52,24 +52,65 @@ class Entry:
         """Return the share of the denominator that is the rounding of its coefficients."""
         return EPS * np.polyval(abs(self.monic), abs(x)) / abs(x[..., None] - self.poles).prod(-1)
 
-    def reach(self, fastest: float, continuous: bool) -> Array:
+    def reach(self, scale: "Scale", continuous: bool) -> Array:
         """Return how far each pole may be from where it was before rounding."""
         steps = np.outer(abs(self.poles), np.geomspace(1e-15, 0.1, 57))
         is_blurred = self.blur(self.poles[:, None] + steps * (0.6 + 0.8j)) > 0.01
         speeds = abs(self.poles - (not continuous))
-        reach = np.maximum((steps * is_blurred).max(axis=1), SAME * speeds + _MOVED * fastest)
-        # Rounding scatters k integrators by its kth root, but hardly moves their polynomial.
-        slowest = np.argsort(speeds)
-        for k in range(2, len(speeds) + 1) if continuous else ():
-            if (abs(np.poly(self.poles[slowest[:k]] / (fastest or 1))[1:]) < _MOVED).all():
-                reach[slowest[:k]] = 2 * speeds[slowest[k - 1]] + _MOVED * fastest
+        reach = np.maximum((steps * is_blurred).max(axis=1), _SAME * speeds + scale.moved(1))
+        if len(found := scale.at_origin(self.poles)):
+            reach[found] = 2 * abs(self.poles[found]).max() + scale.moved(1)
         return reach
+
+    def is_scattered(self, scale: "Scale") -> bool:
+        """Return whether a continuous entry seems to have integrators, mixed up with slow poles."""
+        others = np.delete(self.poles, scale.at_origin(self.poles)) / max(scale.fastest, 1)
+        slow = others[np.argsort(abs(others))][: (abs(others) < 0.1).sum()]
+        return bool((abs(slow.cumsum()) < abs(slow) / 2).any() and abs(slow).prod() < 1e-9)
+
+
+class Scale(NamedTuple):
+    """The fastest pole, and the size of A that the zeros or the unit of time suggest."""
+
+    fastest: float
+    size: float
+
+    @classmethod
+    def of(cls, entries: list[Entry]) -> Self:
+        """Far larger zeros are the rounding of leading coefficients."""
+        fastest = max((abs(entry.poles).max(initial=0) for entry in entries), default=0.0)
+        zeros, least = abs(np.hstack([[], *(entry.zeros for entry in entries)])), max(fastest, 1)
+        return cls(fastest, zeros.max(initial=least, where=zeros < 1e3 * least))
+
+    def moved(self, power: int) -> float:
+        """Return how far computing a transfer matrix may move the product of so many poles."""
+        return max(_MOVED * self.fastest**power, _HIDDEN * self.size**power)
+
+    def at_origin(self, roots: Array) -> Array:
+        """Return the places of those that are zero but for rounding: integrators, or delays.
+
+        It scatters k of them by its kth root, but hardly moves their polynomial. The next root
+        carries the error of each coefficient over to the one before.
+        """
+        slowest = np.argsort(abs(roots))
+        speeds = np.r_[abs(roots[slowest]), np.inf]
+        for k in range(len(roots), 0, -1):
+            carried, sizes = 0.0, abs(np.poly(roots[slowest[:k]]))
+            for power in range(k, 0, -1):
+                if not sizes[power] <= max(self.moved(power), 3 * carried):
+                    break
+                carried = sizes[power] / speeds[k] if speeds[k] > 10 * speeds[k - 1] else 0.0
+            else:
+                return slowest[:k]
+        return slowest[:0]
 
 
 class Cluster:
     """The poles that a mask picks from each of some entries, which are one but for rounding."""
 
-    def __init__(self, members: dict[Entry, Array], reach: Array, continuous: bool) -> None:
+    def __init__(
+        self, members: dict[Entry, Array], reach: Array, scale: Scale, continuous: bool
+    ) -> None:
         poles = np.hstack([entry.poles[inside] for entry, inside in members.items()])
         centre = complex(poles.mean())
         spread, radius = abs(poles - centre).max(), (abs(poles - centre) + reach).max()
@@ -78,15 +119,19 @@ class Cluster:
         self._depth = depth = max(int(inside.sum()) for inside in members.values())
 
         speed, zeros = abs(centre - (not continuous)), [abs(x.zeros - centre) for x in members]
+        for entry, gap in zip(members, zeros, strict=True):
+            gap[scale.at_origin(entry.zeros)] *= abs(centre) > radius
         gaps = [abs(entry.poles[~inside] - centre) for entry, inside in members.items()]
         gaps += [gap[gap > radius] for gap in [np.array([speed]), *zeros * (depth > 1)]]
         #: The radius of a circle round it within which the entries have nothing else to show.
-        self._span = span = min(np.hstack(gaps), default=2.0) / 2
+        self._span = span = min(np.hstack([*gaps, 2 * scale.size])) / 2
         self.circle = centre + span * _CIRCLE
         blurs = (entry.blur(self.circle).max() for entry in members)
         self._blur = max(*blurs, spread / span * (depth == 1))
-        # Beside z = 1, over two poles that blur are likelier a crowd than as many integrators.
-        is_crowd = not continuous and depth > 2 and spread > 0 and speed < radius
+        # Beside z = 1, slow poles that blur have a polynomial that integrators do not have.
+        slow = members.items() if not continuous and speed < radius and depth > 1 else ()
+        shapes = (abs(np.poly((x.poles[k] - 1) / span)[1:]).max() for x, k in slow)
+        is_crowd = max(shapes, default=0) > 1e3 * self._blur
         self.is_blurred = is_crowd or not self._blur < _BLURRED or spread > span / 2
 
         #: Each entry's poles here, less any zeros that plainly cancel them.
@@ -113,18 +158,18 @@ class Cluster:
         moments = moments.real if self.is_real else moments
         # The units of the signals drop out, but an entry that is all rounding stays small.
         sizes = np.maximum(sizes, abs(moments).max(axis=0))
-        rows = sizes.max(axis=1, keepdims=True).clip(1e-300)
-        columns = (sizes / rows).max(axis=0).clip(1e-300)
+        rows, columns = units(sizes)
         moments = moments / rows / columns
         hankel, shifted = (
             np.block([[moments[i + j + k] for j in range(depth)] for i in range(depth)])
             for k in (0, 1)
         )
         U, values, V = np.linalg.svd(hankel)
-        is_needed = values > (SAME + 100 * self._blur) * max(values[0], 1)
+        is_needed = values > (_SAME + 100 * self._blur) * max(values[0], 1)
         rank = max(
             is_needed.sum(), min(self.fewest // (2 - self.is_real), np.count_nonzero(values))
         )
+
         U, V, root = U[:, :rank], V[:rank], np.sqrt(values[:rank])
         offset = span * (U.conj().T @ shifted @ V.conj().T) / np.outer(root, root)
         A = self.centre * np.eye(len(root)) + offset * (depth > 1)
@@ -137,17 +182,23 @@ class Cluster:
         return A, np.vstack([B.real, B.imag]), 2 * np.hstack([C.real, -C.imag])
 
 
-def clusters(entries: list[Entry], continuous: bool) -> list[Cluster]:
+def units(sizes: Array) -> tuple[Array, Array]:
+    """Return a column and a row that scale the largest of each row and each column to 1."""
+    rows = sizes.max(axis=1, keepdims=True).clip(1e-150)
+    return rows, (sizes / rows).max(axis=0).clip(1e-150)
+
+
+def clusters(entries: list[Entry], scale: Scale, continuous: bool) -> list[Cluster]:
     """Return those of the upper half plane. Entries in no common row or column share nothing."""
     if not len(poles := np.hstack([[], *(entry.poles for entry in entries)])):
         return []
     owners = np.repeat(np.arange(len(entries)), [len(entry.poles) for entry in entries])
-    reach = np.hstack([entry.reach(abs(poles).max(), continuous) for entry in entries])
+    reach = np.hstack([entry.reach(scale, continuous) for entry in entries])
     places = np.array([entry.place for entry in entries])[owners]
     is_linked = abs(poles[:, None] - poles) <= reach[:, None] + reach
     labels = connected_components(is_linked & (places[:, None] == places).any(axis=2))[1]
     found = []
     for inside in labels == np.unique(labels)[:, None]:
         members = {entries[k]: inside[owners == k] for k in np.unique(owners[inside])}
-        found.append(Cluster(members, reach[inside], continuous))
+        found.append(Cluster(members, reach[inside], scale, continuous))
     return [cluster for cluster in found if cluster.centre.imag >= 0]

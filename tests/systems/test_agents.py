@@ -489,3 +489,15 @@ def test_the_states_of_a_factored_controller_are_of_like_size():
     own = ol.multi_agent(1 / s**2, [[1]], law).realize()[:, 0]
     lag, integral = (ct.linfnorm(ct.ss(own.A, own.B, np.eye(4)[k], 0))[0] for k in (2, 3))
     assert 0.1 < lag / integral < 10
+
+
+@pytest.mark.filterwarnings("ignore::scipy.signal.BadCoefficients")
+def test_the_staircase_form_of_a_transfer_matrix_keeps_the_relative_degree():
+    K = np.linalg.solve([[1, 0.2], [0.2, 1]], [[2, -1], [-1, 1.5]])
+    A, B = np.block([[0 * K, np.eye(2)], [-K, -K / 10]]), np.eye(4, 2, -2) @ [[1, 0.3], [0.2, 1]]
+    true, net = ct.ss(A, B, np.eye(2, 4), 0), ol.spectrum([1, 2])
+    found, wanted = (
+        ol.variance(ol.multi_agent(agent, net, 1 + 2 * s, noise="measurement"))
+        for agent in (ct.ss(ct.tf(true)), true)
+    )
+    assert found == pytest.approx(wanted, 1e-9) and wanted < np.inf

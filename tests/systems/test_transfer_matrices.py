@@ -305,3 +305,33 @@ def test_a_large_agent_that_went_through_a_transfer_matrix():
     true = ct.ss(A, B, C, 0)
     found, wanted = (ol.multi_agent(agent, [[1]]) for agent in (ct.tf(true), true))
     assert found.nstates == 14 and ol.rate(found) == pytest.approx(ol.rate(wanted), 1e-6)
+
+
+def vertical_takeoff(drag):
+    A, B = np.eye(6, k=3), np.zeros((6, 2))
+    A[3, 2], A[3, 3], A[4, 4], B[3, 0], B[4, 1], B[5, 0] = -9.8, -drag, -drag, 0.25, 0.25, 5.3
+    return ct.ss(A, B, np.eye(2, 6), 0)
+
+
+def delayed(*steps):
+    lags = ct.append(*(ct.ss(ct.tf(1, np.eye(k + 1)[0], True)) for k in steps))
+    return ct.ss(np.diag([0.5, 0.7]), [[1, 0.3], [-0.4, 1]], [[1, 0.2], [0.6, 1]], 0, True) * lags
+
+
+TURN = np.array([[0.8, -0.6], [0.6, 0.8]])
+
+
+@pytest.mark.parametrize(
+    "true",
+    [
+        vertical_takeoff(0),
+        vertical_takeoff(0.0125),
+        delayed(2, 4),
+        ct.ss(np.eye(4, k=2), np.eye(4, 2, -2) @ TURN, np.eye(2, 4), 0),
+        ct.ss([[0, 3.3], [0, 0]], [[1.65, 0.1], [1.222, 0.7]], TURN, 0),
+    ],
+)
+def test_integrators_and_delays_that_a_transfer_matrix_has_scattered(true):
+    wanted, found = regulated_alike(true)
+    assert found.nstates == wanted.nstates
+    assert ol.variance(found) == pytest.approx(ol.variance(wanted), 1e-8)
