@@ -9,6 +9,7 @@ columns, since the Xₖ need only be far from dependent.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
@@ -54,12 +55,11 @@ def span(M: sparse.csr_array, B: Array, curve: Callable[[float], Array], most: i
     """
     size = abs(M).sum(axis=1).max()
     M = M / size
-    process, last = _Process(M, B, most), np.inf
-    process.add((M @ process.X[:, 0].T).T[:, None])
+    process, last = Process(M, B, most), np.inf
     with progress(None, "basis") as shown, np.errstate(all="ignore"):  # a chain may overflow
         while True:
             points = curve(process.count * _GOLDEN % 1) / size
-            H, residuals = process.residuals(points)
+            residuals = process.solved(points)[1]
             residual, count = float(residuals.max()), process.count
             if residual <= _FINE or last / 2 < residual <= _ROUGH:
                 break
@@ -71,10 +71,10 @@ def span(M: sparse.csr_array, B: Array, curve: Callable[[float], Array], most: i
             shown.update(process.count - count)
     if not residual <= _ROUGH:
         return None
-    return Span(process.X[:, :count], H * size, np.eye(count, 1) * process.length, residual)
+    return Span(process.X[:, :count], process.H * size, np.eye(count, 1) * process.length, residual)
 
 
-class _Process:
+class Process:
     """The matrices so far, and their products with the probes as rows, which are orthonormal."""
 
     def __init__(self, M: sparse.csr_array, B: Array, most: int) -> None:
@@ -86,6 +86,7 @@ class _Process:
         self._factoring = Factoring(n)
         self.count, self.length = 0, linalg.norm(self._sketch(B.T))
         self.add(B.T[:, None])
+        self.add((M @ self.X[:, 0].T).T[:, None])
 
     def _sketch(self, X: Array) -> Array:
         return (X.T @ self._probes).ravel()
@@ -93,6 +94,7 @@ class _Process:
     def add(self, Y: Array) -> None:
         """Take in what is new of a few matrices, laid out as `X` is."""
         first, count = self.count, Y.shape[1]
+        vars(self).pop("_projected", None)
         rows, weights = self._rows, np.zeros((count, first + count))
         for j in range(count):
             k, row, weight = self.count, self._sketch(Y[:, j]), np.eye(first + count)[first + j]
@@ -124,16 +126,25 @@ class _Process:
                 Y[start : start + _RUN, 0], Y[start : start + _RUN, 1] = y.real, y.imag
             self.add(Y)
 
-    def residuals(self, points: Array) -> tuple[Array, Array]:
-        """Return H, and the residual at each z; past ‖M‖ it is that of z·(M − z)⁻¹."""
+    @cached_property
+    def _projected(self) -> tuple[Array, Array, Array, Array]:
+        """H, its Schur form and basis, and what a few tests see of the residual of that basis."""
         rows, n = self._rows[: self.count], self.X.shape[2]
         images = self._M @ rows.T.reshape(n, -1)
         images = images.reshape(-1, self.count)
         H = np.linalg.solve(rows @ rows.T, rows @ images)
-        if not np.isfinite(H).all():
-            return H, np.full(len(points), np.inf)
-        T, U = linalg.rsf2csf(*linalg.schur(H))
-        with np.errstate(all="ignore"):
-            c = substituted(T, points - T.diagonal()[:, None], U[0, :, None].conj())
-            missed = np.linalg.norm(self._tests.T @ (images - rows.T @ H) @ U @ c, axis=0)
-        return H, missed * np.maximum(1, abs(points))
+        T, U = linalg.rsf2csf(*linalg.schur(np.nan_to_num(H, posinf=0, neginf=0)))
+        return H, T, U, self._tests.T @ (images - rows.T @ H) @ U
+
+    @property
+    def H(self) -> Array:
+        """The matrix that stands for M."""
+        return self._projected[0]
+
+    @np.errstate(all="ignore")
+    def solved(self, points: Array) -> tuple[Array, Array]:
+        """Return (z − H)⁻¹e₁ at each z, and the residual; past ‖M‖ it is that of z·(M − z)⁻¹."""
+        _, T, U, tested = self._projected
+        c = substituted(T, points - T.diagonal()[:, None], U[0, :, None].conj())
+        missed = np.linalg.norm(tested @ c, axis=0) * np.maximum(1, abs(points))
+        return U @ c, np.where(np.isnan(missed), np.inf, missed)

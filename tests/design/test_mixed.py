@@ -38,6 +38,13 @@ def tree(n):
     return ol.network(nx.DiGraph(links), directed=True)
 
 
+def with_cycles(n, leaders=None):
+    """Its many alike followers leave it without eigenvectors."""
+    links = nx.gnm_random_graph(n, n, 2, directed=True)
+    links.add_edges_from((i, i // 3) for i in range(1, n))
+    return ol.network(links, directed=True, leaders=leaders)
+
+
 def both(system):
     return system.with_noise(B).with_output(C)
 
@@ -57,6 +64,9 @@ KINDS = {
     "tree": (tree(N), {}, None),
     "parts of a tree": (tree(N), {}, lambda x: x.with_noise(nodes=[0, 7]).with_output(nodes=[19])),
     "gaps": (tree(190), {}, lambda x: x.with_output("edges")),
+    "cycles": (with_cycles(N, [0]), {}, None),
+    "cycles and no leader": (with_cycles(N), {}, lambda x: x.with_noise(B)),
+    "cycles and few outputs": (with_cycles(N, [0]), {}, lambda x: x.with_output(nodes=[9, 60])),
 }
 
 
@@ -90,6 +100,22 @@ def test_a_map_has_the_variances(kind, seed):
         assert found.values[0, 1] == pytest.approx(iterated(member), rel=1e-6)
     else:
         assert found.values[0, 1] == np.inf
+
+
+@pytest.mark.parametrize("kind", ["cycles", "chain", "directed"])
+@pytest.mark.parametrize("noise", ["input", "measurement"])
+def test_maps_of_agents_with_a_feedthrough(kind, noise):
+    def agents(problem, alpha, beta):
+        law = ct.ss((alpha + beta * s) / (s / 10 + 1)).sample(0.1, "tustin")
+        return ol.multi_agent(
+            ct.ss(1 / s / (s + 2)).sample(0.1, "tustin"), problem, law, noise=noise
+        )
+
+    problem, grid = KINDS[kind][0], {"alpha": [0.2, 0.5], "beta": [0.4]}
+    J, peaks = (ol.parameter_map(agents, problem, x, **grid).values for x in ("variance", "hinf"))
+    member = agents(problem, 0.5, 0.4)
+    assert J[0, 1] == pytest.approx(iterated(member), 1e-6)
+    assert peaks[0, 1] == pytest.approx(ol.hinf_norm(member), 1e-3)
 
 
 @pytest.mark.parametrize("beta", [-0.42, 0.59, 0.97])
@@ -188,7 +214,9 @@ def test_a_map_of_hundreds_of_decades_is_drawn():
     found.plot().figure.canvas.draw()
 
 
-@pytest.mark.parametrize("kind", ["both", "its objective", "directed", "chain"])
+@pytest.mark.parametrize(
+    "kind", ["both", "its objective", "directed", "chain", "cycles", "both ways"]
+)
 def test_the_least_peak_gain(kind):
     problem, options, transform = KINDS[kind]
     best = ol.tune(ol.heavy_ball, problem, "hinf", rate=0.97, transform=transform, **options)

@@ -131,7 +131,10 @@ def peak_gain(system):
     return -min(losses.min(), *crests)
 
 
-@pytest.mark.parametrize("build", [preconditioned, directed, chain, lambda rng: directed(rng, 66)])
+@pytest.mark.parametrize(
+    "build",
+    [preconditioned, directed, chain, tree, followers_of_a_cycle, lambda rng: directed(rng, 66)],
+)
 @pytest.mark.parametrize("seed", draws(1))
 def test_peak_gains(build, seed):
     problem = build(rng := np.random.default_rng(seed))

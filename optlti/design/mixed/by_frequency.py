@@ -48,7 +48,7 @@ def by_frequency(
 
     The `norms` are ‖C(M − w)⁻¹B·SCALE‖² at each of a column of w.
     """
-    if not loop.is_affine or any(N[1] for N in loop.N):
+    if any(N[1] for N in loop.N):
         return None
     table = coefficients(loop)
 

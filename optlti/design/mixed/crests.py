@@ -44,9 +44,13 @@ class Gains(ABC):
             others = [x for x in self._beside if abs(x[1] / nu - 1) > 0.05]
             self._beside = [*others[-2 * CRESTS :], nu * np.array([0.92, 1, 1.08])]
 
+    def _poles(self, table: Array) -> Array:
+        """Return those that set the grid, in the half plane."""
+        return roots(table[0] + self._marked[:, None] * table[1]).ravel()
+
     def _crests(self, table: Array) -> tuple[Array, Array]:
         """Return both ends of the axis and the highest crests between, with their gains."""
-        poles = roots(table[0] + self._marked[:, None] * table[1]).ravel()
+        poles = self._poles(table)
         low, high = abs(poles).min(), abs(poles).max()
         sharp = abs(poles.imag)[abs(poles.imag) > abs(poles.real)]
         grid = np.r_[

@@ -14,6 +14,7 @@ from optlti.core.checks import Array
 from optlti.design.mixed.by_frequency import coefficients, on_axis
 from optlti.design.mixed.chains import Recursion
 from optlti.design.mixed.crests import Gains
+from optlti.design.mixed.leading import after_steps
 from optlti.numerics.structure import triangular_order
 from optlti.spectra.matrices.unsymmetric import components
 from optlti.systems.system import System
@@ -54,21 +55,14 @@ class Followers(Gains):
         r = 1 / abs(self._diagonal + (p0 / p1)[:, None])
         back = np.ascontiguousarray(r[:, ::-1])
         size = (self._forward(r, self._noise) * self._output[::-1]).max(axis=1)[:, None] + 1e-150
-        vector, previous, beta = np.full(r.shape, r.shape[1] ** -0.5), 0 * r, np.zeros((len(r), 1))
-        T = np.zeros((len(r), _STEPS + 1, _STEPS))
-        for k in range(_STEPS):
-            seen = self._forward(r, self._noise * vector)[:, ::-1] * self._output
-            image = self._backward(back, seen * (self._output / size))[:, ::-1] * (
+
+        def squared(X: Array) -> Array:
+            seen = self._forward(r, self._noise * X)[:, ::-1] * self._output
+            return self._backward(back, seen * (self._output / size))[:, ::-1] * (
                 self._noise / size
             )
-            image -= beta * previous
-            T[:, k, k] = alpha = np.vecdot(vector, image)
-            image -= alpha[:, None] * vector
-            beta = np.sqrt(np.vecdot(image, image))[:, None]
-            T[:, k + 1, k], previous, vector = beta[:, 0], vector, image / (beta + (beta == 0))
-        if not np.isfinite(T).all():
-            raise OverflowError("The peak gain exceeds 1e308. Scale the input or the output.")
-        largest = np.sqrt(np.linalg.eigvalsh(T[:, :-1])[:, -1].clip(0)) * size[:, 0]
+
+        largest = np.sqrt(after_steps(squared, np.ones(r.shape), _STEPS)[0]) * size[:, 0]
         return (largest * abs(N0 / p1)).reshape(nu.shape)
 
     def learn(self, system: System, nu: float | None = None) -> bool:

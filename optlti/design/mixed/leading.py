@@ -56,3 +56,20 @@ def leading_norms(
         alphas[which, done] = alpha = np.vecdot(image, dual).real
         image -= alpha[:, None] * vector + beta[:, None] * previous
     return found
+
+
+def after_steps(product: Callable[[Array], Array], start: Array, steps: int) -> tuple[Array, Array]:
+    """Return the largest Ritz value and its vector for each row, under a map GᴴG of its own."""
+    vectors, T = [0 * start], np.zeros((len(start), steps + 1, steps + 1))
+    image, beta = start, np.zeros((len(start), 1))
+    for k in range(steps):
+        beta = np.sqrt(np.vecdot(image, image).real)[:, None]
+        vectors.append(vector := image / (beta + (beta == 0)))
+        image = product(vector) - beta * vectors[-2]
+        T[:, k, k] = alpha = np.vecdot(vector, image).real
+        T[:, k, k - 1] = beta[:, 0] * (k > 0)
+        image -= alpha[:, None] * vector
+    if not np.isfinite(T).all():
+        raise OverflowError("The peak gain exceeds 1e308. Scale the input or the output.")
+    values, weights = np.linalg.eigh(T[:, :-1, :-1])
+    return values[:, -1].clip(0), np.einsum("rk,krn->rn", weights[:, :, -1], vectors[1:])

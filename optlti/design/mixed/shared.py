@@ -15,6 +15,8 @@ from optlti.design.mixed.crests import Gains
 from optlti.design.mixed.directions import Directions
 from optlti.design.mixed.followers import Followers
 from optlti.design.mixed.reduced import Basis, Reduced
+from optlti.design.mixed.resolvent import Resolvent
+from optlti.design.mixed.spans import Spans
 from optlti.problems.samples import NARROW
 from optlti.systems.modal import ModalForm
 from optlti.systems.moments import Hint, Moments
@@ -100,7 +102,7 @@ class Shared:
     def gains(self, model: Model) -> Gains | None:
         """Return the stand-in for a member's peak gain, if there is one."""
         tables = self.tables(model)
-        gains = tables.gains if tables and model.form.loop.is_scalar else None
+        gains = tables.gains if tables and len(model.form.loop.N) == 1 else None
         return None if isinstance(gains, Followers) and model.form.loop.N[0][1] else gains
 
     def variance(self, model: Model) -> float:
@@ -135,7 +137,9 @@ class Tables:
     def gains(self) -> Gains | None:
         """A stand-in for the peak gain, if the modes mix."""
         if self._is_defective:
-            return Followers.of(self.first) if self.first.nstates <= MAX_STATES else None
+            if self.first.nstates > MAX_STATES:
+                return None
+            return Followers.of(self.first) or Resolvent(self.first)
         return Directions(self.first) if self._general and self.first.problem.n <= _WIDEST else None
 
     @cached_property
@@ -143,8 +147,12 @@ class Tables:
         """The variance as a function of the loop, unless the analysis is as quick."""
         form, wiring, problem = self.first.form, self.first.wiring, self.first.problem
         if self._is_defective:
-            norms = chain_norms(wiring) if self.first.nstates <= MAX_STATES else None
-            return None if norms is None else partial(by_frequency, norms, problem.spectrum)
+            if self.first.nstates > MAX_STATES:
+                return None
+            norms = chain_norms(wiring)
+            return (
+                Spans(wiring) if norms is None else partial(by_frequency, norms, problem.spectrum)
+            )
         most = (0 if isinstance(form, ModalForm) else math.inf, _ONE_SIDED, _WIDEST)[self._general]
         least = 200 * (form.order - 4)  # a member's exact algebra takes a second at order 7
         pays = least <= problem.n <= most

@@ -1,0 +1,103 @@
+"""The gain on any graph whose eigenvectors are of no use, by a few steps of Lanczos's recurrence.
+
+The response is a rational function of M, so all the members share one Schur form. The steps start
+from the worst input that was found at the nearest w = −p₀/p₁, so there they give the true gain.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import rsf2csf, schur
+
+from optlti.core.checks import Array
+from optlti.design.mixed.by_frequency import coefficients, on_axis
+from optlti.design.mixed.crests import Gains
+from optlti.design.mixed.leading import after_steps
+from optlti.design.stability import roots
+from optlti.numerics.krylov import start_vector
+from optlti.numerics.structure import triangular_order
+from optlti.numerics.triangular import substituted
+from optlti.spectra.matrices.eigen import dense
+from optlti.spectra.matrices.unsymmetric import components
+from optlti.systems.sparse_realization import grounded
+from optlti.systems.system import System
+
+#: The steps for a gain, for one that a map takes, and for one that is learnt.
+_STEPS, _MAPPED, _LEARNT = 2, 10, 40
+
+#: The most inputs that are kept, the latest ones, and the resonances that the grid takes in.
+_KEPT, _RESONANCES = 48, 6
+
+
+class Resolvent(Gains):
+    """The response C(N₀ + N₁M)(p₀ + p₁M)⁻¹B of the members that are wired like the `first`."""
+
+    def __init__(self, first: System) -> None:
+        M, B, C = grounded(first.wiring)[:3]
+        super().__init__(20 + 4 * math.sqrt(M.shape[0]))
+        # In this order a Schur form keeps the strongly connected parts apart.
+        owner = components(M)[0]
+        parts = triangular_order(owner.max() + 1, owner[np.transpose(M.nonzero())])
+        nodes = np.argsort(np.argsort(parts)[owner], kind="stable")
+        T, U = rsf2csf(*schur(M[nodes][:, nodes].toarray()))
+        self._values, self._T, self._flipped = T.diagonal(), T, T.conj().T[::-1, ::-1].copy()
+        self._B, self._C = U.conj().T @ dense(B)[nodes], dense(C)[:, nodes] @ U
+        self._start = start_vector(self._B.shape[1])[:, 0] + 0j
+        self._places, self._inputs = np.zeros(1, complex), self._start[None]
+
+    def _poles(self, table: Array) -> Array:
+        poles = roots(table[0] + self._values[:, None] * table[1]).ravel()
+        sizes = abs(poles)
+        order = np.argsort(-poles.real / sizes)
+        _, first = np.unique(np.log(sizes[order]).round(1), return_index=True)
+        return poles[np.r_[order[np.sort(first)[:_RESONANCES]], sizes.argmin(), sizes.argmax()]]
+
+    def _after(self, table: Array, nu: Array, steps: int) -> tuple[Array, Array, Array]:
+        """Return the gains after so many steps, with their inputs and their w."""
+        p0, p1, N0, N1 = on_axis(table, nu)
+        w, gaps = -p0 / p1, -(p0 / p1 + self._values[:, None])
+        nearest = abs(np.arcsinh(w)[:, None] - np.arcsinh(self._places)).argmin(axis=1)
+        start = self._inputs[nearest] + (steps > _STEPS) * self._start / 100
+        gain, direct = (N1 * p0 / p1 - N0) / p1, N1 / p1
+
+        def forward(X: Array) -> Array:
+            x = self._B @ X.T
+            return self._C @ (gain * substituted(self._T, gaps, x) + direct * x)
+
+        size = abs(forward(start)).max(axis=0) + 1e-150
+
+        def squared(X: Array) -> Array:
+            y = (self._C.T @ (forward(X) / size).conj()).conj() / size
+            back = substituted(self._flipped, gaps[::-1].conj(), y[::-1])[::-1]
+            return (gain * back.conj() + direct * y.conj()).T.dot(self._B).conj()
+
+        squares, inputs = after_steps(squared, start, steps)
+        return np.sqrt(squares) * size, inputs, w
+
+    def _reduced(self, table: Array, nu: Array) -> Array:
+        return self._after(table, nu.ravel(), _STEPS)[0].reshape(nu.shape)
+
+    def _taken(self, table: Array, nu: Array, steps: int) -> float:
+        """Keep the worst inputs at these ν, and return the highest gain."""
+        true, inputs, w = self._after(table, nu, steps)
+        is_other = ~np.isclose(self._places[:, None], w, 1e-3, 0).any(axis=1)
+        self._places = np.r_[self._places[is_other], w][-_KEPT:]
+        self._inputs = np.r_[self._inputs[is_other], inputs][-_KEPT:]
+        return float(true.max())
+
+    def learn(self, system: System, nu: float | None = None) -> bool:
+        places, seen = self._crests(table := coefficients(system.form.loop))
+        if nu is not None:
+            self._remember(nu, places[:2])
+            places = np.clip([nu], *places[:2])
+        return bool(self._taken(table, places, _LEARNT) > seen.max() * (1 + 1e-9))
+
+    def peak(self, system: System) -> float:
+        table = coefficients(system.form.loop)
+        for _ in range(8):
+            places, seen = self._crests(table)
+            if (
+                true := self._taken(table, places[seen > seen.max() / 3], _MAPPED)
+            ) < 1.01 * seen.max():
+                return max(true, seen.max())
+        return math.nan
