@@ -7,9 +7,10 @@ from the worst input that was found at the nearest w = −p₀/p₁, so there th
 import math
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import rsf2csf, schur
 
-from optlti.core.checks import Array
+from optlti.core.checks import Array, Entries
 from optlti.design.mixed.by_frequency import coefficients, on_axis
 from optlti.design.mixed.crests import Gains
 from optlti.design.mixed.leading import after_steps
@@ -17,7 +18,6 @@ from optlti.design.stability import roots
 from optlti.numerics.krylov import start_vector
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import substituted
-from optlti.spectra.matrices.eigen import dense
 from optlti.spectra.matrices.unsymmetric import components
 from optlti.systems.sparse_realization import grounded
 from optlti.systems.system import System
@@ -41,8 +41,9 @@ class Resolvent(Gains):
         nodes = np.argsort(np.argsort(parts)[owner], kind="stable")
         T, U = rsf2csf(*schur(M[nodes][:, nodes].toarray()))
         self._values, self._T, self._flipped = T.diagonal(), T, T.conj().T[::-1, ::-1].copy()
-        self._B, self._C = U.conj().T @ dense(B)[nodes], dense(C)[:, nodes] @ U
-        self._start = start_vector(self._B.shape[1])[:, 0] + 0j
+        U = U[np.argsort(nodes)]
+        self._B, self._C = _turned(B, U), _turned(C.T, U)[::-1]
+        self._start = start_vector(B.shape[1])[:, 0] + 0j
         self._places, self._inputs = np.zeros(1, complex), self._start[None]
 
     def _poles(self, table: Array) -> Array:
@@ -60,19 +61,19 @@ class Resolvent(Gains):
         start = self._inputs[nearest] + (steps > _STEPS) * self._start / 100
         gain, direct = (N1 * p0 / p1 - N0) / p1, N1 / p1
 
-        def forward(X: Array) -> Array:
-            x = self._B @ X.T
-            return self._C @ (gain * substituted(self._T, gaps, x) + direct * x)
-
-        size = abs(forward(start)).max(axis=0) + 1e-150
+        (B, Bh), (C, Ch), sizes = self._B, self._C, list[Array]()
 
         def squared(X: Array) -> Array:
-            y = (self._C.T @ (forward(X) / size).conj()).conj() / size
+            """The first product sets the units, in which no square overflows."""
+            x = B @ X.T
+            z = C @ (gain * substituted(self._T, gaps, x) + direct * x)
+            sizes.append(abs(z).max(axis=0) + 1e-150)
+            y = Ch @ (z / sizes[0]) / sizes[0]
             back = substituted(self._flipped, gaps[::-1].conj(), y[::-1])[::-1]
-            return (gain * back.conj() + direct * y.conj()).T.dot(self._B).conj()
+            return (Bh @ (gain.conj() * back + direct.conj() * y)).T
 
         squares, inputs = after_steps(squared, start, steps)
-        return np.sqrt(squares) * size, inputs, w
+        return np.sqrt(squares) * sizes[0], inputs, w
 
     def _reduced(self, table: Array, nu: Array) -> Array:
         return self._after(table, nu.ravel(), _STEPS)[0].reshape(nu.shape)
@@ -101,3 +102,13 @@ class Resolvent(Gains):
             ) < 1.01 * seen.max():
                 return max(true, seen.max())
         return math.nan
+
+
+def _turned(side: Entries, U: Array) -> tuple[Entries, Entries]:
+    """Return Uᴴ·side and its adjoint; or the identity for both, if that has the same gains."""
+    if sparse.issparse(side) and side.shape == U.shape:
+        identity = sparse.eye_array(len(U), format="csr")
+        if not (side.T @ side != identity).nnz:
+            return identity, identity
+    adjoint = side.T @ U
+    return adjoint.conj().T, adjoint
