@@ -170,7 +170,9 @@ def _total(setting: Setting, total: float | None) -> float | None:
         return checks.positive("total", total)
     if setting.loop.continuous:
         return math.fsum(setting.topology.edges[2])
-    if setting.stable and setting.stable[-1][1] == math.inf:
+    # Rounding may leave the zeros of Tustin's rule just outside the circle.
+    endless = 1e9 * abs(setting.loop.ill_posed_at).min(initial=math.inf)
+    if setting.stable and setting.stable[-1][1] >= endless:
         raise ValueError(
             "This loop is stable at any gain, so nothing limits the weights. Give their sum as "
             "total=."
