@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from optlti.analysis.by_modes import ByModes
 from optlti.analysis.by_realization import ByRealization
-from optlti.analysis.reduction import Quantity, Route, View
+from optlti.analysis.reduction import Quantity, Route, View, engine_of
 from optlti.core import checks
 from optlti.core.checks import Array
 from optlti.core.figures import Figures
@@ -201,6 +201,11 @@ class ByPairs(ByModes):
     def matrix(self, quantity: Quantity, diagonal: bool) -> Figures:
         if self._noise.power is not None and self.form.loop.outputs == 1:
             return self._weighed_by(self._noise).seen(quantity, self._output, diagonal)
+        if self._noise.power is not None and diagonal:
+            each = map(quantity.of_output, range(self.form.loop.outputs))
+            parts = [self._weighed_by(self._noise).seen(one, self._output, True) for one in each]
+            engine = engine_of([part.engine == "control" for part in parts])
+            return Figures.of(np.column_stack(parts).ravel(), engine)
         if quantity.cross is None or self._engine == "control":
             return self._whole.matrix(quantity, diagonal)
         K, (left, right) = self._cross(quantity), (self._mixing.left, self._mixing.right)

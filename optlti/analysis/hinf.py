@@ -111,6 +111,9 @@ def _by_zooming(blocks: Blocks) -> Array:
         sharpest = damping.argsort(axis=1)[:, : min(_POLES, (damping < 0.7).sum(axis=1).max())]
         poles = np.take_along_axis(poles, np.hstack([sizes, sharpest]), axis=1)
     grid = frequency.candidates(poles)
+    if blocks.D.any():  # rounding hides from the level test a crest that is hardly above ‖D‖
+        beyond = abs(poles).max(axis=1, keepdims=True) * [400, 3e3, 2.5e4]
+        grid = np.sort(np.hstack([grid, np.minimum(beyond, grid[:, -1:] / 2)]))
     values = blocks.survey(grid)
     peaks, nu = values.max(axis=1), grid[range(len(grid)), values.argmax(axis=1)]
     high = np.flatnonzero(~(peaks < HIGH * peaks.max()))  # the level test finds any other

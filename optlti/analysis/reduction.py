@@ -70,6 +70,14 @@ class Quantity:
     steps: Array | None = None
     blur: Callable[[Blocks, float], float] = lambda *_: 0.0
 
+    def of_output(self, k: int) -> "Quantity":
+        """Return one entry on the diagonal of a figure that is a matrix over the outputs."""
+        return Quantity(
+            lambda blocks: self.kernel(blocks)[:, k, k],
+            lambda blocks: ((i, np.asarray(Y)[k, k]) for i, Y in self.toolbox(blocks)),
+            size=self.size,
+        )
+
 
 def engine_of(by_toolbox: Iterable[bool]) -> str:
     """Name the engine of a result that was put together from several blocks."""

@@ -122,7 +122,7 @@ def between(blocks: Blocks, time: float = math.inf) -> Array:
     powers = blocks.responses()
     K = pairs.steady(powers) if math.isinf(time) else pairs.until(powers, time)
     if blocks.D.any():
-        K += pairs.outer(blocks.D.reshape(-1, blocks.D.shape[-1])).reshape(K.shape)
+        K = K + pairs.outer(blocks.D.reshape(-1, blocks.D.shape[-1])).reshape(K.shape)
     return K
 
 

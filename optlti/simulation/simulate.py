@@ -62,7 +62,7 @@ def simulate(
         One point to start from at rest, or the consecutive iterates, oldest first.
         The default is the minimizer. For `sgd` and `quasi_hyperbolic` these are values of the
         parameter θ, and at rest the momentum buffer is empty. A loop or an agent takes one
-        point, or a row for each of its states.
+        point, or a row for each of its states; any feedthrough acts on it from step 0.
     sigma : float
         The standard deviation of each entry of w. Zero runs without noise, or on all the samples.
     shuffle : bool

@@ -148,7 +148,10 @@ class ModalForm(Form):
 
 def form_of(loop: ClosedLoop, spectrum: Spectrum, objective: bool) -> Form:
     """Return a loop on a spectrum, unless it is ill-posed at one of the eigenvalues."""
+    kind = ModalForm if spectrum.is_positive and loop.is_siso else Form
     for lam in () if loop.is_affine else loop.ill_posed_at.tolist():
+        if not lam.imag and spectrum.m < lam.real < spectrum.L and spectrum.listable:
+            kind = Form  # no search can pass the λ at which a pole goes through infinity
         if spectrum.is_positive and not spectrum.listable:
             low, high = (rational(lam.real * (1 + slack)) for slack in (-1e-13, 1e-13))
             inside = not lam.imag and low <= rational(spectrum.L) and high >= rational(spectrum.m)
@@ -162,7 +165,6 @@ def form_of(loop: ClosedLoop, spectrum: Spectrum, objective: bool) -> Form:
                 "is singular at infinite frequency, so no input solves it. Change the gain, or "
                 "make the loop strictly proper."
             )
-    kind = ModalForm if spectrum.is_positive and loop.is_siso else Form
     return kind(loop, spectrum, Weight(0.5, 1) if objective else Weight())
 
 
@@ -176,6 +178,12 @@ class ModeBlocks(Blocks):
         self._form, self.modes, self._scale = form, modes, form.weight.root(modes.values)
         if form.loop.is_affine:
             S = modes.blend(*form.end_matrices)
+        elif np.isclose(modes.values[:, None], form.loop.ill_posed_at, 1e-13, 0).any():
+            raise ValueError(
+                "The loop is ill-posed at a λ between m and L, and this figure depends on the "
+                "eigenvalues beside it, which are too many to list. Change the gain, or make the "
+                "loop strictly proper."
+            )
         else:
             S = form.loop.at_each(modes.values)
         S[:, form.order :] *= self._scale[:, None, None]

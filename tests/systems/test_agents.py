@@ -501,3 +501,34 @@ def test_the_staircase_form_of_a_transfer_matrix_keeps_the_relative_degree():
         for agent in (ct.ss(ct.tf(true)), true)
     )
     assert found == pytest.approx(wanted, 1e-9) and wanted < np.inf
+
+
+def test_a_complex_mode_whose_gain_peaks_just_above_its_feedthrough():
+    """Far past the pole, |1 + c/(s + 1)|² is 1 + 2·Im(c)/ω + (|c|² + 2·Re(c))/ω²."""
+    residue, omega = -1 + 0.002j, np.geomspace(10, 1e4, 20001)
+    found = ol.hinf_norm(scipy.signal.StateSpace([[-1]], [[1]], [[residue]], [[1]]))
+    assert found == pytest.approx(abs(1 + residue / (1j * omega + 1)).max(), 1e-10)
+
+
+def test_a_loop_that_is_ill_posed_between_two_eigenvalues():
+    agent, grid = (1 - 0.3 * s) / (s + 1), nx.grid_2d_graph(21, 22)
+    lam = nx.laplacian_spectrum(grid)[1:]
+    growth = ol.rate(ol.multi_agent(agent, ol.network(grid))).growth
+    assert growth == pytest.approx(((1 + lam) / (0.3 * lam - 1)).max(), 1e-8)
+    with pytest.raises(ValueError, match="too many to list"):
+        ol.rate(ol.multi_agent(agent, ol.torus(10_000, dim=2)))
+
+
+def test_a_feedthrough_at_step_zero_and_in_a_design():
+    agent = (1 / (s + 1)).sample(0.01, "tustin")
+    links = nx.DiGraph([(0, 1), (1, 2), (2, 3), (3, 0), (0, 2)])
+    system = ol.multi_agent(agent, ol.network(links, directed=True))
+    assert ol.covariance(system, step=0) == pytest.approx(system.D @ system.D.T, abs=1e-18)
+    with pytest.raises(ValueError, match="stable at any gain"):
+        ol.best_weights(ol.multi_agent(agent, ol.network(nx.path_graph(5))))
+
+
+def test_the_variances_of_two_outputs_on_a_large_torus():
+    lam = np.add.outer(*[2 - 2 * np.cos(np.arange(100) * np.pi / 50)] * 2).ravel()[1:]
+    found = ol.covariance(ol.multi_agent(VEHICLE, ol.torus(100, dim=2), [[1, 2]]), diagonal=True)
+    assert found[-2:] == pytest.approx([(lam**-k).sum() / 4e4 for k in (2, 1)], 1e-9)
