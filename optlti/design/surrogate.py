@@ -19,6 +19,7 @@ from optlti.design import peaks, stability
 from optlti.design.family import Point
 from optlti.design.figures import MARGINS, MEASURES, Goal, logarithm, unit, within
 from optlti.design.mixed.crests import Gains
+from optlti.design.mixed.flow_humps import FlowHumps
 from optlti.design.mixed.transients import STEPS, Transients
 from optlti.design.probes import Probes, coefficients, is_isotropic
 from optlti.numerics.exact import rational
@@ -61,7 +62,7 @@ class Surrogate:
         self._floats = {"hinf", "hump", "settling"}
         self._transients: Transients | None = None
         if self._probes is not None and not first.problem.is_normal:
-            self._transients = Transients(first)
+            self._transients = (FlowHumps if self.continuous else Transients)(first)
 
     def pieces(self, point: Point, name: str) -> Array:
         """Return the pieces of a figure; the member must be stable, unless it is the rate."""
@@ -150,7 +151,7 @@ class Surrogate:
     def _transients_for(self, point: Point, name: str) -> Transients | None:
         if (found := self._transients) is None or name not in self._floats & _OF_STATE:
             return None
-        return found if found.serves(point.system) else None
+        return found if found.serves(point.system, name) else None
 
     def _iterated(self, point: Point, name: str, transients: Transients) -> Array:
         if name == "hump":

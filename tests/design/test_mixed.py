@@ -312,3 +312,18 @@ def test_a_transient_too_long_to_iterate_is_left_to_the_analysis(monkeypatch):
     best = ol.tune(ol.heavy_ball, SMALL, **options)
     assert powers(best, 70)[40:].max() <= 0.01
     assert ol.variance(best) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["directed", "chain"])
+@pytest.mark.parametrize("dt", [0, 0.1])
+def test_the_least_hump_of_a_flow_and_of_sampled_craft_with_two_inputs(kind, dt):
+    def agents(problem, gain):
+        A = np.eye(4, k=2) - np.diag([0, 0, 1, 2]) if dt else [[0, 1], [0, -1]]
+        B, C = np.eye(len(A))[len(A) // 2 :].T, np.kron([gain, 1], np.eye(len(A) // 2))
+        return ol.multi_agent(ct.ss(A, B, C, 0).sample(dt) if dt else ct.ss(A, B, C, 0), problem)
+
+    problem = DIRECTED if kind == "directed" else banded(60, 1)
+    best = ol.tune(agents, problem, "hump", bounds={"gain": (0.1, 5)})
+    gain, least = best.parameters["gain"], ol.hump(best)
+    for other in np.clip([0.1, 0.98 * gain, 1.02 * gain, 5], 0.1, 5):
+        assert ol.hump(agents(problem, other)) >= least * (1 - 1e-9)

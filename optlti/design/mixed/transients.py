@@ -5,8 +5,8 @@ search that adds that at each proposal converges in a few rounds.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -35,7 +35,7 @@ _RUN = 16
 _PHASES = 8
 
 #: No norm is followed past this.
-_HUGE = 1e100
+HUGE = 1e100
 
 
 class Transients:
@@ -47,10 +47,16 @@ class Transients:
         self._known = list(np.eye(self._size)) if self._size <= _STARTS else []
         self._starts = self._spanned(self._known or [start_vector(self._size)[:, 0]])
 
-    def serves(self, system: System) -> bool:
-        """Return whether a member takes steps, and one product with the matrix in each."""
-        form, fits = system.form, self._size <= MAX_STATES and system.problem is self._problem
-        return fits and form.order == self._order and form.loop.has_rank_one and not form.continuous
+    def serves(self, system: System, name: str) -> bool:
+        """Return whether it can stand in for this figure of a member."""
+        return not system.form.continuous and self._is_like(system)
+
+    def _is_like(self, system: System) -> bool:
+        """A dense matrix must enter each step in just one product."""
+        if not (self._size <= MAX_STATES and system.problem is self._problem):
+            return False
+        loop, is_dense = system.form.loop, isinstance(self._matrix, np.ndarray)
+        return loop.order == self._order and (loop.has_rank_one if is_dense else loop.is_affine)
 
     @cached_property
     def _matrix(self) -> Array | sparse.coo_array:
@@ -67,11 +73,15 @@ class Transients:
         return (parts - parts.mean(axis=1, keepdims=True)).reshape(X.shape)
 
     def _update(self, system: System, back: bool = False) -> Callable[[Array], Array]:
-        """Return the product with A, or with its transpose, which is a constant plus u·vᵀ ⊗ M."""
+        """Return the `_product`, less a network's average."""
+        product = self._product(system, back)
+        return lambda X: self._centred(product(X))
+
+    def _product(self, system: System, back: bool = False) -> Callable[[Array], Array]:
+        """Return that with A or its transpose; for a dense M, A is a constant plus uvᵀ ⊗ M."""
         loop, order, n = system.form.loop, self._order, self._problem.n
         if not isinstance(M := self._matrix, np.ndarray):
-            A = closed(loop, M).T if back else closed(loop, M)
-            return lambda X: self._centred(A @ X)
+            return (closed(loop, M).T if back else closed(loop, M)).__matmul__
         constant, slope = (x[:order, :order].astype(float) for x in (loop.constant, loop.slope))
         if back:
             constant, slope, M = constant.T, slope.T, M.T
@@ -81,7 +91,7 @@ class Transients:
         def update(X: Array) -> Array:
             rows = X.reshape(order, -1)
             moved = constant @ rows + u * (M @ (v @ rows).reshape(n, -1)).ravel()
-            return self._centred(moved.reshape(X.shape))
+            return moved.reshape(X.shape)
 
         return update
 
@@ -92,12 +102,12 @@ class Transients:
         """
         found, top, when = list[Array](), 1.0, 0
         for count, run in enumerate(self._runs(system), 1):
-            grams, norms = run.mT @ run, np.full(_RUN, _HUGE)
-            if grams.max() < _HUGE**2:
-                norms = np.sqrt(np.linalg.eigvalsh(grams)[:, -1].clip(1e-300, _HUGE**2))
+            grams, norms = run.mT @ run, np.full(_RUN, HUGE)
+            if grams.max() < HUGE**2:
+                norms = np.sqrt(np.linalg.eigvalsh(grams)[:, -1].clip(1e-300, HUGE**2))
             found.append(norms)
             top, when = max((top, when), (norms.max(), count))
-            is_over = norms[-1] < peaks.SETTLED / min(top, 10) or top >= _HUGE
+            is_over = norms[-1] < peaks.SETTLED / min(top, 10) or top >= HUGE
             if name == "hump":
                 is_over |= norms[-1] < 1 or count > min(4 * when + 1, STEPS / _RUN / 4)
             if is_over or count * _RUN >= STEPS:
@@ -117,9 +127,14 @@ class Transients:
             else:
                 states = [update(states[-1])]
 
-    def _power(self, system: System, step: int) -> Array:
+    def _power(self, system: System, step: float) -> Array:
         A = self._update(system)(self._centred(np.eye(self._size)))
-        return np.nan_to_num(np.linalg.matrix_power(A, step))
+        return np.nan_to_num(np.linalg.matrix_power(A, int(step)))
+
+    def _leap(self, system: System, step: float, back: bool = False) -> Callable[[Array], Array]:
+        """Return the product with that power, or with its transpose."""
+        update = self._update(system, back)
+        return lambda X: reduce(lambda X, _: update(X), range(int(step)), X)
 
     def humps(self, system: System) -> Array:
         """Return the norms of which a stable member's hump is the largest; always as many."""
@@ -131,42 +146,36 @@ class Transients:
 
         Return whether a norm was higher there than it seemed.
         """
-        if step is None:
-            norms = self.norms(system, name)
-            last = np.flatnonzero(norms > peaks.SETTLED)[-1]
-            step = 1 + int(norms[1:].argmax() if name == "hump" else last)
-        if not step < STEPS:
-            return False
-        near = range(max(int(step) - 1, 1), int(step) + 1 + (name == "hump"))
-        found = [self._worst(system, k) for k in near]
+        found = [self._worst(system, k) for k in self._doubtful(system, name, step)]
         if not any(is_missed for _, is_missed in found):
             return False
         self._known = [*self._known, *(x for starts, _ in found for x in starts)][-_STARTS:]
         self._starts = self._spanned(self._known)
         return True
 
-    def _worst(self, system: System, step: int) -> tuple[Array, bool]:
+    def _doubtful(self, system: System, name: str, step: float | None) -> Sequence[float]:
+        if step is None:
+            norms = self.norms(system, name)
+            last = np.flatnonzero(norms > peaks.SETTLED)[-1]
+            step = 1 + int(norms[1:].argmax() if name == "hump" else last)
+        if not step < STEPS:
+            return []
+        return range(max(int(step) - 1, 1), int(step) + 1 + (name == "hump"))
+
+    def _worst(self, system: System, step: float) -> tuple[Array, bool]:
         """Return the starts that a power stretches most, and whether the bound misses that."""
-        forward, backward = self._update(system), self._update(system, True)
-
-        def after(update: Callable[[Array], Array], X: Array) -> Array:
-            for _ in range(step):
-                X = update(X)
-            return X
-
-        if not (seen := np.linalg.norm(np.nan_to_num(after(forward, self._starts)), 2)) < _HUGE:
+        forward, backward = self._leap(system, step), self._leap(system, step, True)
+        if not (seen := np.linalg.norm(np.nan_to_num(forward(self._starts)), 2)) < HUGE:
             return self._starts.T[:0], False
         if self._size <= _DENSE:
             worst = np.linalg.svd(self._power(system, step)).Vh[:_EACH].T
         else:
             shape = self._size, self._size
-            gram = LinearOperator(
-                shape, lambda x: after(backward, after(forward, self._centred(x))), dtype=float
-            )
+            gram = LinearOperator(shape, lambda x: backward(forward(self._centred(x))), dtype=float)
             start = start_vector(self._size)[:, 0] + self._starts.sum(axis=1)
             try:
                 worst = eigsh(gram, _EACH, v0=start, tol=1e-6, maxiter=50)[1]
             except ArpackError:
                 return self._starts.T[:0], False
-        true = np.linalg.norm(np.nan_to_num(after(forward, self._centred(worst))), 2)
+        true = np.linalg.norm(np.nan_to_num(forward(self._centred(worst))), 2)
         return worst.T, bool(true > seen * (1 + 1e-10))
