@@ -11,6 +11,7 @@ from optlti.algorithms.boundary import half_plane
 from optlti.core.checks import Array
 from optlti.numerics import exact, input_normal
 from optlti.numerics.exact import Exact, Polynomial
+from optlti.numerics.structure import paths
 from optlti.spectra.rational import RationalFunction
 
 #: A coefficient that depends on λ: exactly, or by its values on some modes.
@@ -84,7 +85,8 @@ class ClosedLoop:
         direct = self._floats[2]
         n, q = M.shape[-1], len(direct)
         gain = np.linalg.solve(np.eye(q * n) - np.kron(direct, M), np.kron(np.eye(q), M))
-        return gain.reshape(-1, q, n, q, n)
+        # Pivoting leaves rounding where no path leads, which would close a chain into a ring.
+        return gain.reshape(-1, q, n, q, n) * paths(M)[:, None, :, None]
 
     def exactly_round(self, M: Array) -> Array:
         """Return A round one matrix in rationals. Only the gains between the nodes are rounded."""

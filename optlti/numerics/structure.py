@@ -1,4 +1,4 @@
-"""Two small facts about matrices that several packages need."""
+"""Small facts about matrices that several packages need."""
 
 import numpy as np
 
@@ -19,6 +19,15 @@ def triangular_order(count: int, links: Array) -> list[int]:
         waiting[before := first[starts[node] : starts[node + 1]]] -= 1
         ready += before[waiting[before] == 0].tolist()
     return order[::-1]
+
+
+def paths(M: Array) -> Array:
+    """Mark the entries of each of a batch of matrices that some power of it may fill."""
+    found, before = M != 0, 0
+    while before < (before := int(np.count_nonzero(found))) < found.size:
+        steps = found.astype(np.float32)
+        found |= steps @ steps > 0
+    return found
 
 
 def symmetric_root(factor: Array) -> Array:

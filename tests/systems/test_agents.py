@@ -532,3 +532,10 @@ def test_the_variances_of_two_outputs_on_a_large_torus():
     lam = np.add.outer(*[2 - 2 * np.cos(np.arange(100) * np.pi / 50)] * 2).ravel()[1:]
     found = ol.covariance(ol.multi_agent(VEHICLE, ol.torus(100, dim=2), [[1, 2]]), diagonal=True)
     assert found[-2:] == pytest.approx([(lam**-k).sum() / 4e4 for k in (2, 1)], 1e-9)
+
+
+def test_a_feedthrough_passes_nothing_up_a_chain():
+    own, ahead = np.random.default_rng(0).uniform([0.3, 0.5], [0.5, 0.7], (30, 2)).T
+    M = np.diag(own) - np.diag(ahead[1:], -1)
+    system = ol.multi_agent((s + 2) / (s + 1), ol.coupling(M), (3 * s + 1) / (s + 2))
+    assert not np.triu(system.A.reshape(2, 30, 2, 30).swapaxes(1, 2), 1).any()
