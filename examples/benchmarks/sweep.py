@@ -153,6 +153,10 @@ KINDS = {
     "directed": (lambda n: ol.multi_agent(1 / (s**2 + 3 * s), digraph(n), 1 + s), 2),
     "chain": (platoon, 2),
     "uneven chain": (lambda n: platoon(n, 0.3, 1 + s / 3), 2),
+    "tustin chain": (
+        lambda n: ol.multi_agent(((1 + s / 2) / (s**2 + s)).sample(0.05, "tustin"), chain(n)),
+        2,
+    ),
     "tree": (tree, 2),
     "two-way chain": (lambda n: ol.multi_agent(1 / (s**2 + 3 * s), two_way(n), 1 + s), 2),
     "hierarchy": (lambda n: ol.momentum(hierarchy(n), 0.05, 0.3), 2),
@@ -238,6 +242,10 @@ def mesh(n):
     return plate + sparse.diags_array(1.0 * (normal(plate.shape[0]) > 3))
 
 
+def vehicle(net, p, d):
+    return ol.multi_agent(1 / (s**2 + s), net, p + d * s)
+
+
 def ringing(n):
     agents = ol.multi_agent(1 / s**2, ol.network(nx.path_graph(n)), 1 + 2 * s)
     return agents.with_noise(normal(n, 5)).with_output(normal(5, n))
@@ -291,6 +299,10 @@ OTHERS = {name: on_a_network(getattr(ol, name)) for name in METHODS.split()} | {
         ),
         ol.best_weights,
     ),
+    "tune of a platoon for its hump": (
+        lambda n: chain(n, 0.3),
+        lambda net: ol.tune(vehicle, net, "hump", rate=0.9, bounds={"p": (0.1, 5), "d": (0.1, 5)}),
+    ),
     "parameter_map": on_a_network(lambda net: ol.parameter_map(ol.heavy_ball, net).plot()),
     "difference_equation": of_a_size(equation),
     "consensus": on_a_network(theory.consensus),
@@ -325,6 +337,7 @@ FAMILIES = {
     "preconditioned": lambda n: (regression(n, preconditioner="jacobi"), None),
     "directed": lambda n: (digraph(n), None),
     "uneven chain": lambda n: (chain(n, 0.3), None),
+    "flock": lambda n: (flock(n).problem, None),
 }
 
 SEARCHES = {

@@ -165,16 +165,10 @@ def change_between(ours: Array, theirs: Array) -> Array | None:
 
 def reachable(matrix: Array, order: int) -> tuple[Array, int]:
     """Return [[A, B], [C, D]] on the states that the inputs reach, and how many those are."""
-    B = matrix[:order, order:]
     if len(found := _krylov_pivots(matrix[:order])) == order:
         return matrix, order
-    basis, pivots = (
-        echelon(
-            _krylov(matrix[:order], ExactMatrix, max(found, default=0) // len(B.T) + 1)[:, found].T
-        )
-        if found
-        else (zeros(0, order), [])
-    )
+    count = max(found, default=0) // (matrix.shape[1] - order) + 1
+    basis, pivots = echelon(_krylov(matrix[:order], ExactMatrix, count)[:, found or [0]].T)
     whole = np.hstack([matrix[:, :order] @ basis.T, matrix[:, order:]])
     return whole[[*pivots, *range(order, len(matrix))]], len(basis)
 

@@ -119,7 +119,7 @@ class Cluster:
         self._depth = depth = max(int(inside.sum()) for inside in members.values())
 
         speed, zeros = abs(centre - (not continuous)), [abs(x.zeros - centre) for x in members]
-        for entry, gap in zip(members, zeros, strict=True):
+        for entry, gap in zip(members, zeros, strict=True):  # zeros scatter there too
             gap[scale.at_origin(entry.zeros)] *= abs(centre) > radius
         gaps = [abs(entry.poles[~inside] - centre) for entry, inside in members.items()]
         gaps += [gap[gap > radius] for gap in [np.array([speed]), *zeros * (depth > 1)]]
@@ -139,11 +139,12 @@ class Cluster:
             entry: int(inside.sum() - (gap <= min(radius, _BLURRED * span)).sum())
             for (entry, inside), gap in zip(members.items(), zeros, strict=True)
         }
+        self._fewest = max(0, *self._orders.values())
 
     @property
     def fewest(self) -> int:
         """The states that its most demanding entry takes, with the conjugates."""
-        return max(0, *self._orders.values()) * (2 - self.is_real)
+        return self._fewest * (2 - self.is_real)
 
     def realization(self, entries: list[Entry], shape: tuple[int, int]) -> tuple[Array, ...]:
         """Return the least real A, B and C of its terms in a matrix with these entries."""
@@ -166,10 +167,7 @@ class Cluster:
         )
         U, values, V = np.linalg.svd(hankel)
         is_needed = values > (_SAME + 100 * self._blur) * max(values[0], 1)
-        rank = max(
-            is_needed.sum(), min(self.fewest // (2 - self.is_real), np.count_nonzero(values))
-        )
-
+        rank = (is_needed | (values > 0) & (np.arange(len(values)) < self._fewest)).sum()
         U, V, root = U[:, :rank], V[:rank], np.sqrt(values[:rank])
         offset = span * (U.conj().T @ shifted @ V.conj().T) / np.outer(root, root)
         A = self.centre * np.eye(len(root)) + offset * (depth > 1)

@@ -76,10 +76,8 @@ class Spans:
     def _norms(self, w: Array) -> Array:
         c, known = self._coordinates(w), len(self._gram)
         if known < len(c):
-            X, self._gram = (
-                self._process.X[: self._width, : len(c)],
-                np.pad(self._gram, (0, len(c) - known)),
-            )
+            X = self._process.X[: self._width, : len(c)]
+            self._gram = np.pad(self._gram, (0, len(c) - known))
             new = np.stack([self._Ct(self._C(X[:, k].T)).T for k in range(known, len(c))], axis=2)
             self._gram[:, known:] = (X @ new).sum(axis=0)
             self._gram[known:] = self._gram[:, known:].T.copy()
