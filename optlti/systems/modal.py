@@ -217,6 +217,7 @@ class ModeBlocks(Blocks):
         poles, plus_one = self.poles.half_plane()
         numerators = self.modes.blend(*self._form.end_numerators) * self._scale[:, None]
 
+        @np.errstate(over="ignore", invalid="ignore")  # far above a long filter's band
         def gain(which: Array, nu: Array) -> Array:
             shrink = 1 if self.continuous else 1 / (1 - 1j * nu)
             above, power = numerators[which, -1:], shrink
@@ -224,8 +225,7 @@ class ModeBlocks(Blocks):
                 above = above * (1j * nu * shrink) + coefficient[:, None] * power
                 power = power * shrink
             below = frequency.differences((poles[which], plus_one[which]), nu, self.continuous)
-            with np.errstate(over="ignore"):  # far above a long filter's band, the gain is 0
-                return abs(above) / abs(below).prod(axis=-1)
+            return abs(above) / abs(below).prod(axis=-1)
 
         return gain
 
