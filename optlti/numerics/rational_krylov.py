@@ -114,6 +114,11 @@ class Process:
                 self.count = k  # nothing is new, as once the span holds all that M reaches
                 break
 
+    def cut(self, count: int) -> None:
+        """Keep only so many matrices."""
+        self.count = count
+        vars(self).pop("_projected", None)
+
     def add_pole(self, z: complex, times: int) -> None:
         """Solve with the last matrix, and take in the real and the imaginary part."""
         M, n = self._M, self.X.shape[2]

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from oracles import draws, norms_of_powers
-from scipy.linalg import expm
+from scipy.linalg import block_diag, expm
 from scipy.optimize import minimize_scalar
 
 import optlti as ol
@@ -184,3 +184,69 @@ def test_finely_sampled_agents_that_dip_first_or_whose_poles_crowd(agent, proble
     net, grid = problem(np.random.default_rng(0), 10), {"alpha": [0.1, 0.5], "beta": [1]}
     found, wanted = (ol.parameter_map(family, net, x, **grid).values for x in ("hump", ol.hump))
     assert np.isfinite(wanted).all() and found == pytest.approx(wanted, 0.01)
+
+
+def two_ahead(n, own=2.0):
+    return own * np.eye(n) - np.eye(n, k=-1) - np.eye(n, k=-2)
+
+
+def flock_in_file(n=150):
+    rng, links = np.random.default_rng(1), nx.empty_graph(n, nx.DiGraph)
+    for i in range(1, n):
+        links.add_edges_from(
+            (i, j) for j in rng.choice(range(max(0, i - 6), i), min(i, 2), False).tolist()
+        )
+    links.add_edges_from((k, k + 1) for k in rng.integers(1, n - 1, 2).tolist())
+    return ol.network(links, directed=True, leaders=[0])
+
+
+def unlike_platoons():
+    rng = np.random.default_rng(2)
+    return ol.coupling(
+        block_diag(*(two_ahead(rng.integers(3, 8)) * 10 ** rng.uniform(-1.8, 0) for _ in range(8)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("quantity", "build", "loop", "alpha", "beta"),
+    [
+        # The first members amplify so much that they would spoil the span for the rest.
+        ("variance", flock_in_file, lambda a, b: (1 / s**2, a + b * s), [0.1, 0.5, 3], [0.3, 2]),
+        # A spike stands at the end of a panel, and the first gain is zero.
+        (
+            "variance",
+            lambda: two_ahead(20),
+            lambda a, b: (1 / (s**2 + b * s + 1), a),
+            [0, 0.005, 0.02, 0.1],
+            [0.001, 0.01],
+        ),
+        (
+            "hinf",
+            unlike_platoons,
+            lambda a, b: (1 / (s**2 + b * s), a + s / 50),
+            [0.03, 0.1, 0.3],
+            [0.01, 0.03],
+        ),
+    ],
+)
+def test_maps_of_agents_that_amplify(quantity, build, loop, alpha, beta):
+    def agents(problem, alpha, beta):
+        return ol.multi_agent(loop(alpha, beta)[0], problem, loop(alpha, beta)[1])
+
+    problem = x if isinstance(x := build(), ol.Problem) else ol.coupling(x)
+    analysis, tolerance = (ol.variance, 1e-6) if quantity == "variance" else (ol.hinf_norm, 1e-3)
+    found, wanted = (
+        ol.parameter_map(agents, problem, x, alpha=alpha, beta=beta).values
+        for x in (quantity, analysis)
+    )
+    assert np.isfinite(wanted).all() and found == pytest.approx(wanted, tolerance)
+
+
+def test_the_map_of_a_gain_that_no_path_has():
+    def upstream(system):
+        return system.with_noise(nodes=[19]).with_output(nodes=[0])
+
+    grid = {"alpha": [0.1, 0.2], "beta": [0.1], "transform": upstream}
+    assert not ol.parameter_map(
+        ol.heavy_ball, ol.coupling(two_ahead(20)), "hinf", **grid
+    ).values.any()

@@ -29,6 +29,10 @@ _NODES, _WEIGHTS = legendre.leggauss(16)
 #: From the values at the nodes to the last two Legendre coefficients.
 _TAIL = 15 * _WEIGHTS[:, None] * legendre.legvander(_NODES, 15)[:, -2:]
 
+#: Both ends of a panel are looked at too, and compared with the polynomial through its nodes.
+_ENDS = np.array([-1, 1]) * (1 - 1e-6)
+_TO_ENDS = np.linalg.solve(legendre.legvander(_NODES, 15).T, legendre.legvander(_ENDS, 15).T)
+
 
 def coefficients(loop: ClosedLoop) -> Array:
     """Return, in rows and ascending, those in the half plane of both parts of p and of each N."""
@@ -78,13 +82,16 @@ def _integral(f: Callable[[Array], Array], poles: Array, finest: float) -> float
     edges = np.arctan(np.unique(np.r_[0, steps, resonances, np.inf]) / unit)
     middle, half, done = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2, 0.0
     for _ in range(_ROUNDS):
-        slopes = np.tan(middle[:, None] + half[:, None] * _NODES)
+        slopes = np.tan(middle[:, None] + half[:, None] * np.r_[_NODES, _ENDS])
         values = f(unit * slopes.ravel()).reshape(slopes.shape)
         values *= unit * half[:, None] * (1 + slopes**2)
+        values, ends = np.hsplit(values, [len(_NODES)])
         parts = values @ _WEIGHTS
         if not math.isfinite(total := done + parts.sum()):
             return math.inf
-        if not (is_open := _errors(values, parts) > _TOLERANCE * total).any():
+        # The flank of a spike may lie between an end and its first node.
+        unseen = (ends - 2 * abs(values @ _TO_ENDS) - abs(values).max(axis=1)[:, None]).max(axis=1)
+        if not (is_open := np.fmax(_errors(values, parts), unseen) > _TOLERANCE * total).any():
             return float(total)
         done += parts[~is_open].sum()
         middle, half = middle[is_open], half[is_open] / 2

@@ -12,7 +12,7 @@ from scipy.linalg import rsf2csf, schur
 
 from optlti.core.checks import Array, Entries
 from optlti.design.mixed.by_frequency import coefficients, on_axis
-from optlti.design.mixed.crests import Gains
+from optlti.design.mixed.crests import CRESTS, Gains
 from optlti.design.mixed.leading import after_steps
 from optlti.design.stability import roots
 from optlti.numerics.krylov import start_vector
@@ -25,8 +25,8 @@ from optlti.systems.system import System
 #: The steps for a gain, for one that a map takes, and for one that is learnt.
 _STEPS, _MAPPED, _LEARNT = 2, 10, 40
 
-#: The most inputs that are kept, the latest ones, and the resonances that the grid takes in.
-_KEPT, _RESONANCES = 48, 6
+#: The most inputs that are kept, the latest ones, and the resonances that a grid and a map take in.
+_KEPT, _RESONANCES, _SUSPECTS = 48, 6, 40
 
 
 class Resolvent(Gains):
@@ -46,19 +46,19 @@ class Resolvent(Gains):
         self._start = start_vector(B.shape[1])[:, 0] + 0j
         self._places, self._inputs = np.zeros(1, complex), self._start[None]
 
-    def _poles(self, table: Array) -> Array:
+    def _poles(self, table: Array, count: int = _RESONANCES) -> Array:
         poles = roots(table[0] + self._values[:, None] * table[1]).ravel()
         sizes = abs(poles)
         order = np.argsort(-poles.real / sizes)
-        _, first = np.unique(np.log(sizes[order]).round(1), return_index=True)
-        return poles[np.r_[order[np.sort(first)[:_RESONANCES]], sizes.argmin(), sizes.argmax()]]
+        _, first = np.unique((np.log(sizes[order]) * 2 * count).round(), return_index=True)
+        return poles[np.r_[order[np.sort(first)[:count]], sizes.argmin(), sizes.argmax()]]
 
     def _after(self, table: Array, nu: Array, steps: int) -> tuple[Array, Array, Array]:
         """Return the gains after so many steps, with their inputs and their w."""
         p0, p1, N0, N1 = on_axis(table, nu)
         w, gaps = -p0 / p1, -(p0 / p1 + self._values[:, None])
         nearest = abs(np.arcsinh(w)[:, None] - np.arcsinh(self._places)).argmin(axis=1)
-        start = self._inputs[nearest] + (steps > _STEPS) * self._start / 100
+        start = self._inputs[nearest] + (steps > _STEPS) * self._start / 3
         gain, direct = (N1 * p0 / p1 - N0) / p1, N1 / p1
 
         (B, Bh), (C, Ch), sizes = self._B, self._C, list[Array]()
@@ -78,29 +78,34 @@ class Resolvent(Gains):
     def _reduced(self, table: Array, nu: Array) -> Array:
         return self._after(table, nu.ravel(), _STEPS)[0].reshape(nu.shape)
 
-    def _taken(self, table: Array, nu: Array, steps: int) -> float:
-        """Keep the worst inputs at these ν, and return the highest gain."""
-        true, inputs, w = self._after(table, nu, steps)
+    def _keep(self, inputs: Array, w: Array) -> None:
         is_other = ~np.isclose(self._places[:, None], w, 1e-3, 0).any(axis=1)
         self._places = np.r_[self._places[is_other], w][-_KEPT:]
         self._inputs = np.r_[self._inputs[is_other], inputs][-_KEPT:]
-        return float(true.max())
 
     def learn(self, system: System, nu: float | None = None) -> bool:
         places, seen = self._crests(table := coefficients(system.form.loop))
         if nu is not None:
             self._remember(nu, places[:2])
             places = np.clip([nu], *places[:2])
-        return bool(self._taken(table, places, _LEARNT) > seen.max() * (1 + 1e-9))
+        true, inputs, w = self._after(table, places, _LEARNT)
+        self._keep(inputs, w)
+        return bool(true.max() > seen.max() * (1 + 1e-9))
 
     def peak(self, system: System) -> float:
+        """Each part of a graph may have a peak of its own, so every resonance is looked at."""
         table = coefficients(system.form.loop)
+        suspects = np.unique(abs(self._poles(table, _SUSPECTS).imag))
         for _ in range(8):
             places, seen = self._crests(table)
-            if (
-                true := self._taken(table, places[seen > seen.max() / 3], _MAPPED)
-            ) < 1.01 * seen.max():
-                return max(true, seen.max())
+            nu = np.r_[places, suspects[suspects > places[0]]]
+            true, inputs, w = self._after(table, nu, _MAPPED)
+            if true.max() <= seen.max() * (1 + 3e-4) and len(nu) == len(places):
+                return max(true.max(), seen.max())
+            self._keep(inputs[high := np.argsort(true)[-CRESTS:]], w[high])
+            for place in nu[high[high >= len(places)]]:
+                self._remember(place, places[:2])
+            suspects = suspects[:0]
         return math.nan
 
 

@@ -97,7 +97,7 @@ class Shared:
             return None
         form, is_ours = model.form, model.wiring is tables.first.wiring
         pays = form.order <= min(_ORDER, model.problem.spectrum.size)
-        return tables if is_ours and pays and form.loop.is_siso else None
+        return tables if is_ours and pays and form.loop.is_siso and form.loop.p[1] else None
 
     def gains(self, model: Model) -> Gains | None:
         """Return the stand-in for a member's peak gain, if there is one."""

@@ -18,8 +18,8 @@ from optlti.systems.wiring import Wiring
 #: The residual that is too large, and the one down to which it is then brought.
 _ROUGH, _FINE = 1e-8, 1e-9
 
-#: The most matrices.
-_MOST = 240
+#: The most matrices, and the largest norm of one that the process takes to have the norm 1.
+_MOST, _LOPSIDED = 240, 1e3
 
 #: The most by which noise that enters anywhere, and is seen everywhere, may exceed a variance.
 _FAINT = 1e5
@@ -43,22 +43,32 @@ class Spans:
         # A residual may point anywhere, so two random columns show how far it is amplified.
         anywhere = np.random.default_rng(1).normal(0, linalg.norm(B.ravel()) / n**0.5 / 2, (n, 2))
         self._most = min(_MOST, n + 2, MAX_DENSE_ENTRIES // (n * (self._width + 2)))
-        self._process = Process(M / self._size, np.hstack([B, anywhere]), self._most)
-        self._gram = np.zeros((0, 0))
+        self._M = M / self._size
+        self._process = Process(self._M, np.hstack([B, anywhere]), self._most)
+        rng = np.random.default_rng(2)
+        self._mix, self._tests = (
+            rng.normal(size=(self._width + 2, 4)),
+            rng.normal(size=(8, n, 4)) / 6,
+        )
+        #: The inner products of the C·Xₖ, and what the tests see of each Xₖ and of M·Xₖ.
+        self._gram, self._seen = np.zeros((0, 0)), np.zeros((0, 2, 8))
 
     def __call__(self, loop: ClosedLoop) -> float | None:
         """Return the variance of a stable loop, or None if this way does not suit it."""
+        count = self._process.count
         try:
             found = by_frequency(self._norms, self._spectrum, loop)
             anywhere = found and by_frequency(self._anywhere, self._spectrum, loop)
-        except _UnservedError:
+        except _UnservedError:  # what it has added would only spoil the others
+            self._process.cut(count)
+            self._gram, self._seen = self._gram[:count, :count], self._seen[:count]
             return None
         return found if found and anywhere and anywhere < _FAINT * found else None
 
     def _coordinates(self, w: Array) -> Array:
         process, points, allowed = self._process, w[:, 0] / self._size, _ROUGH
         while True:
-            c, residuals = process.solved(points)
+            c, residuals = self._solved(points)
             if residuals.max() <= allowed:
                 break
             if (count := process.count) + 2 <= self._most:
@@ -69,6 +79,22 @@ class Spans:
                 raise _UnservedError
             allowed = _FINE
         return c * (process.length * SCALE * self._unit / self._size)
+
+    def _solved(self, points: Array) -> tuple[Array, Array]:
+        """Return the coordinates, and the residuals of columns that the process has not fitted.
+
+        Under great amplification, a matrix may be huge but for those that it has.
+        """
+        for k in range(len(self._seen), self._process.count):
+            X = self._process.X[:, k]
+            if not np.linalg.norm(X) < _LOPSIDED:
+                raise _UnservedError
+            mixed = X.T @ self._mix
+            both = [np.tensordot(self._tests, x, 2) for x in (mixed, self._M @ mixed)]
+            self._seen = np.vstack([self._seen, np.array(both)[None]])
+        (c, own), (plain, moved) = self._process.solved(points), self._seen.transpose(1, 2, 0)
+        missed = np.linalg.norm(plain @ c * points - moved @ c - plain[:, :1], axis=0)
+        return c, np.maximum(own, missed)
 
     def _anywhere(self, w: Array) -> Array:
         return np.vecdot(c := self._coordinates(w).T, c).real
