@@ -285,8 +285,12 @@ def _rates(growth: Growth, member: Member, alphas: Array, betas: Array) -> Array
 
 
 def _reach(member: Member, growth: Growth, guess: float, betas: Array) -> float:
-    """Return a step just past the largest that is stable, at any of three momenta."""
-    ends = betas[[0, len(betas) // 2, 3 * len(betas) // 4]].tolist()
+    """Return a step just past the largest that is stable, at any of a few momenta.
+
+    Negative ones come with a complex spectrum, whose stable region is a narrow wedge.
+    """
+    eighths = np.arange(8) if betas[0] < 0 else np.array([0, 4, 6])
+    ends = betas[eighths * len(betas) // 8].tolist()
     steps = (guess * 1.25 ** np.arange(10, -60, -1)).tolist()
     stable = (step for step in steps if any(growth(member(step, beta)) < 0 for beta in ends))
     return 1.3 * next(stable, guess)

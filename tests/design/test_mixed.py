@@ -327,3 +327,10 @@ def test_the_least_hump_of_a_flow_and_of_sampled_craft_with_two_inputs(kind, dt)
     gain, least = best.parameters["gain"], ol.hump(best)
     for other in np.clip([0.1, 0.98 * gain, 1.02 * gain, 5], 0.1, 5):
         assert ol.hump(agents(problem, other)) >= least * (1 - 1e-9)
+
+
+def test_the_default_steps_pass_the_tip_of_a_wedge():
+    links = nx.gnm_random_graph(60, 120, 60, directed=True)
+    links.add_edges_from((i, i // 3) for i in range(1, 60))
+    found = ol.parameter_map(ol.heavy_ball, ol.network(links, directed=True, leaders=[0]), "rate")
+    assert found.rates[:, -1].min() > 1 > found.rates[:, 30].min()
