@@ -78,19 +78,14 @@ def _with_exact_degree(A: Array, B: Array, row: Array, count: int) -> Array:
 
     A change of coordinates leaves that much, and a derivative would turn it into a feedthrough.
     """
-    rounded, rows = A.astype(float), [row.astype(float)]
-    with np.errstate(all="ignore"):
-        speed = abs(np.linalg.eigvals(rounded)).max(initial=0) or 1.0
-        for _ in range(len(A) + count):
-            rows.append(rows[-1] @ rounded / speed)
-        # Where states only have unlike units, a parameter is like the largest at this speed.
-        largest = np.nan_to_num(abs(rows @ B.astype(float))).max()
     unseen = []
     for column in B.T:
         sizes = abs(column)
         for k in range(count):
             seen, terms = abs(row @ column), abs(row).sum() * sizes.max(initial=0)
-            if seen * 2**44 > terms or float(seen) > 1e-9 * largest * speed**k:
+            if seen * 2**44 > terms or (
+                seen and float(seen) > 1e-9 * _usual_size(A, B, row, k, count)
+            ):
                 break
             unseen.append(column)
             column, sizes = A @ column, abs(A) @ sizes
@@ -99,6 +94,16 @@ def _with_exact_degree(A: Array, B: Array, row: Array, count: int) -> Array:
     V = echelon(np.array(unseen))[0]
     change = row @ V.T @ inverse(V @ V.T) @ V
     return row - change if abs(change).max() * 10**10 < abs(row).max() else row
+
+
+@np.errstate(all="ignore")
+def _usual_size(A: Array, B: Array, row: Array, k: int, count: int) -> float:
+    """Return the size of row·AᵏB if it is small only because the states have unlike units."""
+    rounded, rows = A.astype(float), [row.astype(float)]
+    speed = abs(np.linalg.eigvals(rounded)).max(initial=0) or 1.0
+    for _ in range(len(A) + count):
+        rows.append(rows[-1] @ rounded / speed)
+    return float(np.nan_to_num(abs(rows @ B.astype(float))).max() * speed**k)
 
 
 def _improper_part(gains: list[Array], markov: list[Array]) -> list[Array]:

@@ -40,6 +40,10 @@ def _on_interval(system: System, m: float | None = None) -> System:
     return System(replace(system.method, decay=None), problem, system.name)
 
 
+def _time_constant(system: System) -> float:
+    return 1 / max(abs(slowest(system).value), 1e-100)
+
+
 def _has_class(method: System | Scheduled, f: Landscape) -> TypeGuard[System]:
     """Whether it runs on a user's function, of which the problem gives the m and L."""
     if not (isinstance(f, Custom) and isinstance(method, System)):
@@ -65,7 +69,7 @@ def time_scale(method: System | Scheduled, f: Landscape, source: Randomness) -> 
     system = stability_model(method, source) if f.n <= _RATED_FEATURES else method.mean
     if _has_class(system, f):
         system = _on_interval(system)
-    time = 1 / max(abs(slowest(system).value), 1e-100)
+    time = _time_constant(system)
     if system.nstates <= _SETTLED_STATES and system.is_stable and _is_defective(system):
         try:
             time = max(time, settling_time(system, math.exp(-FORGETTING)) / FORGETTING)
@@ -84,7 +88,7 @@ def as_found(
         least, m = least_curvature(method, iteration, scale, math.sqrt(square)), method.problem.m
     if not least < m / 2:
         return scale
-    time = 1 / max(abs(slowest(_on_interval(method, max(least, 1e-9 * m))).value), 1e-100)
+    time = _time_constant(_on_interval(method, max(least, 1e-9 * m)))
     cause = f"Along one direction f has curvature {least:.2g}, below the problem's m of {m:.3g}. "
     return replace(scale, time=time, cause=cause) if time > _SPARE * scale.time else scale
 

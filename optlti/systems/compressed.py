@@ -55,9 +55,7 @@ def suits(form: Form, wiring: Wiring) -> bool:
 
 def response_block(form: Form, wiring: Wiring) -> Blocks | None:
     """Return a small block whose responses have the Frobenius norms of the whole."""
-    M, B, C = grounded(wiring)[:3]
-    if C.shape[0] < B.shape[1]:
-        M, B, C = sparse.csr_array(M.T), C.T, B.T
+    M, B, C = grounded(wiring).from_narrow_side()
     if (B := dense(B)).shape[1] > 1.2 * len(B):
         B = np.asarray(np.linalg.qr(B.T, mode="r")).T
     if (spans := _spans(form, M, B)) is None:

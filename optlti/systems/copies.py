@@ -75,8 +75,9 @@ def _without_copies(model: ct.TransferFunction, S: Array, n: int) -> tuple[Array
     error = missed(*(own := [block_diag(*A), np.vstack(B), np.hstack(C)]))
     if usual and 0 < usual.nstates <= least:
         clean = [x * (abs(x) > 8 * EPS * abs(x).max()) for x in (usual.A, usual.B, usual.C)]
-        if missed(*clean) <= max(30 * error, 1e-9 if usual.nstates == least else _MISSED / 10):
-            own, error = clean, min(error, missed(*clean))
+        other = missed(*clean)
+        if other <= max(30 * error, 1e-9 if usual.nstates == least else _MISSED / 10):
+            own, error = clean, min(error, other)
     if len(own[0]) >= n and not missed(S[:n, :n], S[:n, n:], S[n:, :n]) > max(30 * error, 1e-9):
         return None
     if not error < _MISSED:

@@ -36,6 +36,11 @@ class Grounded(NamedTuple):
     out: Array | None = None
     others: Array | None = None
 
+    def from_narrow_side(self) -> tuple[sparse.csr_array, Entries, Entries]:
+        """Return M, B and C, transposed if there are fewer outputs; the norms are the same."""
+        M, B, C = self[:3]
+        return (sparse.csr_array(M.T), C.T, B.T) if C.shape[0] < B.shape[1] else (M, B, C)
+
 
 def grounded(wiring: Wiring) -> Grounded:
     """Return the problem of a wiring, which is not symmetric, in such coordinates."""

@@ -8,7 +8,7 @@ from scipy.linalg import expm
 from scipy.optimize import minimize_scalar
 
 from optlti.core.checks import Array
-from optlti.design.mixed.transients import HUGE, Transients
+from optlti.design.mixed.transients import HUGE, Transients, by_grams
 from optlti.systems.system import System
 
 #: The terms of a series, which hold 12 digits over a tick.
@@ -45,7 +45,7 @@ class FlowHumps(Transients):
         X, norms, found = self._starts, [0.0, 1.0], list[tuple[float, int, list[Array]]]()
         for k in range(_TICKS):
             X = self._centred(sum((terms := list(_series(update, X, tick)))[1:], X))
-            norms.append(_norm(X.T @ X))
+            norms.append(float(by_grams(X.T @ X)))
             if norms[-1] >= HUGE:
                 return [(HUGE, math.inf)]
             if norms[-3] < norms[-2] >= norms[-1] or k == _TICKS - 1:
@@ -93,11 +93,6 @@ def _series(update: Callable[[Array], Array], X: Array, time: float) -> Iterator
         yield (X := update(X) * (time / k))
 
 
-def _norm(gram: Array) -> float:
-    is_finite = gram.max() < HUGE**2
-    return math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 1e-300)) if is_finite else HUGE
-
-
 def _refined(terms: Array, k: int, tick: float) -> tuple[float, float]:
     """Return the highest norm within a tick of tick k, where these terms start, and its time."""
     width = terms.shape[1] // _TERMS
@@ -105,7 +100,7 @@ def _refined(terms: Array, k: int, tick: float) -> tuple[float, float]:
 
     def loss(share: float) -> float:
         powers = share ** np.arange(_TERMS)
-        return -_norm(powers @ np.tensordot(powers, grams, 1))
+        return -float(by_grams(powers @ np.tensordot(powers, grams, 1)))
 
     best = minimize_scalar(loss, bounds=(-min(k, 1), 1), options={"xatol": 1e-7})
     return -float(best.fun), (k + float(best.x)) * tick if k or best.x > 1e-5 else 0.0

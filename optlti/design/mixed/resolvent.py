@@ -14,7 +14,6 @@ from optlti.core.checks import Array, Entries
 from optlti.design.mixed.by_frequency import coefficients, on_axis
 from optlti.design.mixed.crests import CRESTS, Gains
 from optlti.design.mixed.leading import after_steps
-from optlti.design.stability import roots
 from optlti.numerics.krylov import start_vector
 from optlti.numerics.structure import triangular_order
 from optlti.numerics.triangular import substituted
@@ -40,14 +39,14 @@ class Resolvent(Gains):
         parts = triangular_order(owner.max() + 1, owner[np.transpose(M.nonzero())])
         nodes = np.argsort(np.argsort(parts)[owner], kind="stable")
         T, U = rsf2csf(*schur(M[nodes][:, nodes].toarray()))
-        self._values, self._T, self._flipped = T.diagonal(), T, T.conj().T[::-1, ::-1].copy()
+        self._marked, self._T, self._flipped = T.diagonal(), T, T.conj().T[::-1, ::-1].copy()
         U = U[np.argsort(nodes)]
         self._B, self._C = _turned(B, U), _turned(C.T, U)[::-1]
         self._start = start_vector(B.shape[1])[:, 0] + 0j
         self._places, self._inputs = np.zeros(1, complex), self._start[None]
 
     def _poles(self, table: Array, count: int = _RESONANCES) -> Array:
-        poles = roots(table[0] + self._values[:, None] * table[1]).ravel()
+        poles = super()._poles(table)
         sizes = abs(poles)
         order = np.argsort(-poles.real / sizes)
         _, first = np.unique((np.log(sizes[order]) * 2 * count).round(), return_index=True)
@@ -56,7 +55,7 @@ class Resolvent(Gains):
     def _after(self, table: Array, nu: Array, steps: int) -> tuple[Array, Array, Array]:
         """Return the gains after so many steps, with their inputs and their w."""
         p0, p1, N0, N1 = on_axis(table, nu)
-        w, gaps = -p0 / p1, -(p0 / p1 + self._values[:, None])
+        w, gaps = -p0 / p1, -(p0 / p1 + self._marked[:, None])
         nearest = abs(np.arcsinh(w)[:, None] - np.arcsinh(self._places)).argmin(axis=1)
         start = self._inputs[nearest] + (steps > _STEPS) * self._start / 3
         gain, direct = (N1 * p0 / p1 - N0) / p1, N1 / p1

@@ -4,7 +4,7 @@ A member whose Nyquist curve they do not yet serve adds to them; see `numerics.r
 """
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from optlti.algorithms.closed_loop import ClosedLoop
 from optlti.core.checks import MAX_DENSE_ENTRIES, Array
@@ -33,9 +33,7 @@ class Spans:
     """The variances of the members that have this wiring."""
 
     def __init__(self, wiring: Wiring) -> None:
-        M, B, C = grounded(wiring)[:3]
-        if C.shape[0] < B.shape[1]:
-            M, B, C = sparse.csr_array(M.T), C.T, B.T
+        M, B, C = grounded(wiring).from_narrow_side()
         (n, self._width), B = B.shape, dense(B)
         self._spectrum, self._size = wiring.problem.spectrum, abs(M).sum(axis=1).max()
         self._C, self._unit = product_with(C / (unit := abs(C).max() or 1)), unit

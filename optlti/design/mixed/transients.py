@@ -38,6 +38,13 @@ _PHASES = 8
 HUGE = 1e100
 
 
+def by_grams(grams: Array) -> Array:
+    """Return the norm of each X from its XᵀX, or `HUGE` for all if one is that large."""
+    if not grams.max() < HUGE**2:
+        return np.full(grams.shape[:-2], HUGE)
+    return np.sqrt(np.linalg.eigvalsh(grams)[..., -1].clip(1e-300, HUGE**2))
+
+
 class Transients:
     """The hump and the settling time of the members on the problem of the `first`."""
 
@@ -102,10 +109,7 @@ class Transients:
         """
         found, top, when = list[Array](), 1.0, 0
         for count, run in enumerate(self._runs(system), 1):
-            grams, norms = run.mT @ run, np.full(_RUN, HUGE)
-            if grams.max() < HUGE**2:
-                norms = np.sqrt(np.linalg.eigvalsh(grams)[:, -1].clip(1e-300, HUGE**2))
-            found.append(norms)
+            found.append(norms := by_grams(run.mT @ run))
             top, when = max((top, when), (norms.max(), count))
             is_over = norms[-1] < peaks.SETTLED / min(top, 10) or top >= HUGE
             if name == "hump":
