@@ -539,3 +539,8 @@ def test_a_feedthrough_passes_nothing_up_a_chain():
     M = np.diag(own) - np.diag(ahead[1:], -1)
     system = ol.multi_agent((s + 2) / (s + 1), ol.coupling(M), (3 * s + 1) / (s + 2))
     assert not np.triu(system.A.reshape(2, 30, 2, 30).swapaxes(1, 2), 1).any()
+
+
+def test_a_gain_that_peaks_at_infinite_frequency_overflows_no_numerator():
+    agent = np.prod([(s + k / 10) / (s + k) for k in range(1, 5)])
+    assert ol.hinf_norm(ol.multi_agent(agent, ol.spectrum([1, 2]), 1 / (s + 1))) == pytest.approx(1)
